@@ -1,0 +1,2 @@
+//! The `pixfuse` program.
+fn main() {}

@@ -1,0 +1,1 @@
+//! pixfuse-driver
