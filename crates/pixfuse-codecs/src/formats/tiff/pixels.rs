@@ -1,0 +1,103 @@
+//! Turns the samples that a TIFF page stores into interleaved gray or RGB with straight alpha.
+
+use tiff::decoder::DecodingResult;
+use tiff::tags::{CompressionMethod, PhotometricInterpretation as Photometric, Tag};
+
+use super::fax3;
+use super::page::{Decoder, Page, number};
+use crate::sample::{Sample, level_step, map_pixels, map_samples, unpack, zeroed};
+use crate::{Error, Result, Samples, cmyk};
+
+pub(super) fn read(decoder: &mut Decoder, page: &Page, profile: Option<&[u8]>) -> Result<Samples> {
+    let is_fax3 = number(decoder, Tag::Compression) == Some(CompressionMethod::Fax3.to_u16().into());
+    if is_fax3 && page.stored_bits == 1 {
+        return fax3::read(decoder, page).map(Samples::U8);
+    }
+    let floats = match (page.stored_bits, page.is_float) {
+        (..=8, _) => {
+            return read_narrow(decoder, page).and_then(|samples| to_rgb(samples, page, profile)).map(Samples::U8);
+        }
+        (16, false) => return to_rgb(read_stored(decoder, page)?, page, profile).map(Samples::U16),
+        (16, true) => match decoder.read_image()? {
+            DecodingResult::F16(halves) => interleave(map_samples(&halves, f32::from)?, decoder, page)?,
+            _ => return Err(Error::unsupported("this kind of 16-bit float")),
+        },
+        (32, true) => read_stored(decoder, page)?,
+        (32, false) => map_samples(&read_stored::<u32>(decoder, page)?, |sample| sample as f32 / u32::MAX as f32)?,
+        _ => map_samples(&read_stored::<f64>(decoder, page)?, |sample| sample as f32)?,
+    };
+    to_rgb(floats, page, profile).map(Samples::F32)
+}
+
+/// Reads samples of up to 8 bits, and looks them up in the palette or scales them.
+fn read_narrow(decoder: &mut Decoder, page: &Page) -> Result<Vec<u8>> {
+    let values = if page.stored_bits == 8 {
+        read_stored(decoder, page)?
+    } else {
+        let row_samples = page.info.width * page.stored_channels / decoder.image_buffer_layout()?.planes;
+        interleave(unpack(&read_planes(decoder)?, row_samples, page.stored_bits)?, decoder, page)?
+    };
+    if page.photometric == Photometric::RGBPalette {
+        let (map, entries) = (decoder.get_tag_u16_vec(Tag::ColorMap)?, 1 << page.stored_bits);
+        if map.len() != 3 * entries {
+            return Err(Error::damaged("the palette has the wrong length"));
+        }
+        // Some writers store 8-bit values in the 16-bit entries.
+        let is_narrow = map.iter().all(|&value| value < 256);
+        let map = map_samples(&map, |value| if is_narrow { value as u8 } else { u8::from_unit(value.to_unit()) })?;
+        map_pixels(&values, 1, 3, |index, rgb| {
+            rgb.copy_from_slice(&[0, 1, 2].map(|c| map[c * entries + usize::from(index[0])]))
+        })
+    } else if page.stored_bits < 8 {
+        map_samples(&values, |value| value * level_step(page.stored_bits))
+    } else {
+        Ok(values)
+    }
+}
+
+fn read_stored<T: bytemuck::Pod>(decoder: &mut Decoder, page: &Page) -> Result<Vec<T>> {
+    interleave(read_planes(decoder)?, decoder, page)
+}
+
+fn read_planes<T: bytemuck::Pod>(decoder: &mut Decoder) -> Result<Vec<T>> {
+    let mut samples = zeroed(decoder.image_buffer_layout()?.complete_len / size_of::<T>())?;
+    decoder.read_image_bytes(bytemuck::cast_slice_mut(&mut samples))?;
+    Ok(samples)
+}
+
+fn interleave<T: bytemuck::Pod>(samples: Vec<T>, decoder: &mut Decoder, page: &Page) -> Result<Vec<T>> {
+    let planes = decoder.image_buffer_layout()?.planes;
+    if planes == 1 {
+        return Ok(samples);
+    }
+    let mut interleaved = zeroed(samples.len())?;
+    for (channel, plane) in samples.chunks_exact(page.info.width * page.info.height).enumerate() {
+        interleaved[channel..].iter_mut().step_by(planes).zip(plane).for_each(|(slot, &sample)| *slot = sample);
+    }
+    Ok(interleaved)
+}
+
+fn to_rgb<T: Sample>(mut samples: Vec<T>, page: &Page, profile: Option<&[u8]>) -> Result<Vec<T>> {
+    if page.is_premultiplied {
+        for pixel in samples.chunks_exact_mut(page.stored_channels) {
+            if let [colors @ .., alpha] = pixel
+                && alpha.to_unit() > 0.0
+            {
+                colors.iter_mut().for_each(|color| *color = T::from_unit(color.to_unit() / alpha.to_unit()));
+            }
+        }
+    }
+    match page.photometric {
+        Photometric::CMYK => return cmyk::to_rgb(&samples, page.stored_channels, profile),
+        Photometric::YCbCr => samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel)),
+        _ => {}
+    }
+    Ok(samples)
+}
+
+/// Full-range Rec. 601, as in JPEG.
+fn ycbcr_to_rgb<T: Sample>(pixel: [T; 3]) -> [T; 3] {
+    let neutral = T::from_unit(0.5).to_unit();
+    let (y, cb, cr) = (pixel[0].to_unit(), pixel[1].to_unit() - neutral, pixel[2].to_unit() - neutral);
+    [y + 1.402 * cr, y - 0.34414 * cb - 0.71414 * cr, y + 1.772 * cb].map(T::from_unit)
+}

@@ -1,0 +1,162 @@
+//! Brings a frame to a depth, channel layout and orientation that the output format holds.
+
+use std::borrow::Cow;
+
+use crate::sample::{Sample, cast, map_pixels, map_samples, pack, zeroed};
+use crate::{EncodeOptions, Error, Format, FrameRef, Metadata, Result};
+
+/// The weights with which ImageMagick makes gray of RGB.
+const REC709_LUMA: [f32; 3] = [0.212656, 0.715158, 0.072186];
+
+/// A frame that a codec can write as it is.
+pub(crate) struct Prepared<'a> {
+    pub width: u32,
+    pub height: u32,
+    pub channels: usize,
+    /// The bits in a sample: 8, 16, or 32 for float.
+    pub bits: u8,
+    /// The depth asked for, which may be less than `bits`.
+    pub depth: u8,
+    pub metadata: &'a Metadata,
+    samples: Box<dyn AsBytes + 'a>,
+}
+
+trait AsBytes {
+    fn as_bytes(&self) -> &[u8];
+}
+
+impl<T: Sample> AsBytes for Cow<'_, [T]> {
+    fn as_bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(frame: &FrameRef<'a>, format: Format, options: &EncodeOptions) -> Result<Self> {
+        check(frame, format)?;
+        let (_, sample_bits) = frame.samples.count_and_bits();
+        let depth = options.depth.or(frame.metadata.bits_per_sample).unwrap_or(sample_bits);
+        if !matches!(depth, 1..=16 | 32) {
+            return Err(Error::unsupported(format!("a depth of {depth} bits; use 1 to 16, or 32 for float")));
+        }
+        let bits = depth.next_power_of_two().clamp(8, format.max_bits_per_sample());
+        let round_to = if format == Format::Pbm { Some(1) } else { options.depth.filter(|&depth| depth < bits) };
+        let orientation = if format.can_hold_orientation() { 1 } else { frame.metadata.orientation };
+        let channels = channels_in_file(format, frame.channels);
+        let samples: Box<dyn AsBytes> = match bits {
+            8 => Box::new(convert::<u8>(frame, channels, round_to, orientation)?),
+            16 => Box::new(convert::<u16>(frame, channels, round_to, orientation)?),
+            _ => Box::new(convert::<f32>(frame, channels, round_to, orientation)?),
+        };
+        let (width, height) = if orientation > 4 { (frame.height, frame.width) } else { (frame.width, frame.height) };
+        Ok(Self {
+            width: width as u32,
+            height: height as u32,
+            channels,
+            bits,
+            depth,
+            metadata: frame.metadata,
+            samples,
+        })
+    }
+
+    /// The samples in the machine's byte order.
+    pub fn bytes(&self) -> &[u8] {
+        self.samples.as_bytes()
+    }
+
+    /// The bits in a sample and the rows, with gray of low depth packed where that loses nothing.
+    pub fn packed(&self) -> (u8, Cow<'_, [u8]>) {
+        let bits = self.depth.next_power_of_two();
+        let packed = (self.channels == 1 && bits < 8).then(|| pack(self.bytes(), self.width as usize, bits));
+        packed.flatten().map_or((self.bits, self.bytes().into()), |rows| (bits, rows.into()))
+    }
+
+    pub fn icc_profile(&self) -> Option<&'a [u8]> {
+        self.metadata.profile_for(self.channels)
+    }
+}
+
+fn check(frame: &FrameRef, format: Format) -> Result<()> {
+    let FrameRef { width, height, channels, .. } = *frame;
+    let (count, _) = frame.samples.count_and_bits();
+    if width.max(height) > format.max_side() {
+        return Err(Error::too_large(format!("{width}x{height} exceeds {} pixels a side", format.max_side())));
+    }
+    if !(1..=4).contains(&channels) {
+        return Err(Error::unsupported(format!("{channels} channels; a file holds 1 to 4")));
+    }
+    if count == 0 || count != width.saturating_mul(height).saturating_mul(channels) {
+        return Err(Error::unsupported(format!("{count} samples do not make an image of {width}x{height}x{channels}")));
+    }
+    match frame.metadata.orientation {
+        1..=8 => Ok(()),
+        other => Err(Error::unsupported(format!("orientation {other}; use 1 to 8"))),
+    }
+}
+
+fn channels_in_file(format: Format, channels: usize) -> usize {
+    let colors = match format {
+        Format::Pbm | Format::Pgm => 1,
+        Format::Ppm | Format::WebP | Format::Gif => 3,
+        // BMP has gray only as a palette, which has no alpha.
+        Format::Bmp if channels == 2 => 3,
+        _ if channels < 3 => 1,
+        _ => 3,
+    };
+    colors + usize::from(channels.is_multiple_of(2) && format.can_hold_alpha())
+}
+
+fn convert<'a, T: Sample>(
+    frame: &FrameRef<'a>,
+    channels: usize,
+    round_to_bits: Option<u8>,
+    orientation: u8,
+) -> Result<Cow<'a, [T]>> {
+    let mut samples = cast::<T>(frame.samples)?;
+    if channels != frame.channels {
+        samples = change_channels(&samples, frame.channels, channels)?.into();
+    }
+    if let Some(bits) = round_to_bits {
+        let top = ((1u32 << bits) - 1) as f32;
+        samples = map_samples(&samples, |sample| T::from_unit((sample.to_unit() * top).round() / top))?.into();
+    }
+    if orientation != 1 {
+        samples = turn_upright(&samples, frame.width, frame.height, channels, orientation)?.into();
+    }
+    Ok(samples)
+}
+
+/// Converts among gray and RGB, with and without alpha. Lost alpha is just dropped, as in ImageMagick.
+pub(crate) fn change_channels<T: Sample>(samples: &[T], from: usize, to: usize) -> Result<Vec<T>> {
+    map_pixels(samples, from, to, |source, target| {
+        match (from < 3, to < 3) {
+            (true, true) => target[0] = source[0],
+            (true, false) => target[..3].fill(source[0]),
+            (false, false) => target[..3].copy_from_slice(&source[..3]),
+            (false, true) => target[0] = T::from_unit((0..3).map(|c| REC709_LUMA[c] * source[c].to_unit()).sum()),
+        }
+        if to.is_multiple_of(2) {
+            target[to - 1] = if from.is_multiple_of(2) { source[from - 1] } else { T::WHITE };
+        }
+    })
+}
+
+fn turn_upright<T: Sample>(
+    samples: &[T],
+    width: usize,
+    height: usize,
+    channels: usize,
+    orientation: u8,
+) -> Result<Vec<T>> {
+    let mut upright = zeroed(samples.len())?;
+    for (y, row) in samples.chunks_exact(width * channels).enumerate() {
+        let y = if matches!(orientation, 3 | 4 | 6 | 7) { height - 1 - y } else { y };
+        for (x, pixel) in row.chunks_exact(channels).enumerate() {
+            let x = if matches!(orientation, 2 | 3 | 7 | 8) { width - 1 - x } else { x };
+            let index = if orientation > 4 { x * height + y } else { y * width + x };
+            upright[index * channels..][..channels].copy_from_slice(pixel);
+        }
+    }
+    Ok(upright)
+}
