@@ -25,7 +25,8 @@ static HOST_COPY: Mutex<HostCopy> = Mutex::new(<[u8]>::copy_from_slice);
 
 /// Sets the function that copies chunks of up to 8 MiB to and from page-locked memory. Both slices have one length.
 ///
-/// The default is `copy_from_slice`. One core is several times slower than PCIe, so a threaded copy pays.
+/// The default is `copy_from_slice`. A threaded copy pays: on an H100, 100 MB up and down took 17 ms with one thread
+/// and 4 ms with eight, against 12 ms from pageable memory.
 pub fn set_host_copy(copy: fn(&mut [u8], &[u8])) {
     *lock(&HOST_COPY) = copy;
 }
