@@ -5,9 +5,10 @@
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::{env, fs, thread};
 
 use pixfuse_driver::Argument::{Long, Word};
@@ -15,6 +16,10 @@ use pixfuse_driver::*;
 use tempfile::TempDir;
 
 thread_local!(static EVENTS: RefCell<Vec<Event>> = const { RefCell::new(Vec::new()) });
+
+/// The environment before OpenCL starts. Some ICD loaders cut `OCL_ICD_FILENAMES` at its first separator, in place,
+/// which would hide devices from a child process.
+static ENVIRONMENT: LazyLock<Vec<(OsString, OsString)>> = LazyLock::new(|| env::vars_os().collect());
 
 /// The pool and the cache folder are global, so tests take turns, each with an empty cache.
 struct Turn {
@@ -27,6 +32,7 @@ struct Turn {
 fn turn() -> Turn {
     static TURN: Mutex<()> = Mutex::new(());
     let _lock = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    LazyLock::force(&ENVIRONMENT);
     let folder = tempfile::tempdir().unwrap();
     let cache = folder.path().join("cache");
     set_cache_dir(Some(cache.clone()));
@@ -346,6 +352,7 @@ fn processes_share_a_cache_and_exit_with_work_queued() {
         // Without its own cache, PoCL has to compile.
         let pocl_cache = tempfile::tempdir().unwrap();
         let mut command = Command::new(env::current_exe().unwrap());
+        command.envs(ENVIRONMENT.clone());
         command
             .arg("processes_share_a_cache")
             .env("SHARED_TEST_CACHE", &turn.cache)
