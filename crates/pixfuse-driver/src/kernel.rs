@@ -78,6 +78,8 @@ impl Gpu {
     ///
     /// The grid is at most 2³¹ − 1 by 65,535 by 65,535. The kernel is trusted: the arguments must be the ones it
     /// declares, and nothing checks that it stays inside its buffers.
+    ///
+    /// On an OpenCL CPU device the first launch of each shape waits, since that is when PoCL finishes compiling.
     pub fn launch(&self, kernel: &Kernel, groups: [u32; 3], group_size: u32, arguments: &[Argument]) -> Result<()> {
         self.check(&[])?;
         let refuse = |why: String| Err(ErrorKind::Driver.with(format!("cannot launch {kernel:?} on {self:?}: {why}")));

@@ -1,8 +1,9 @@
 //! OpenCL 1.2. It uses `cl3` rather than `opencl3`, whose drops panic when a failed device refuses a release.
 #![allow(unsafe_code)]
 
+use std::collections::HashSet;
 use std::ffi::{CString, c_void};
-use std::sync::{Mutex, Once};
+use std::sync::Mutex;
 use std::{mem, ptr};
 
 use cl3::device::*;
@@ -15,6 +16,8 @@ use crate::{Api, Argument, DeviceInfo, Error, ErrorKind, Result, lock, process};
 
 /// What `Gpu::allocate` promises, and the least that a full-profile device may ask for.
 const MIN_ALIGNMENT: usize = 128;
+/// PoCL builds a kernel once for grids narrower than this, and again for wider ones.
+const POCL_SMALL_GRID: usize = 65_535;
 
 /// Calls the driver, naming the function in the error.
 macro_rules! call {
@@ -150,7 +153,7 @@ pub(crate) fn devices() -> Result<Vec<DeviceInfo>> {
 /// The queues whose work runs on threads of this process.
 static CPU_QUEUES: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
 
-/// PoCL compiles on its worker threads, which crash if exit destroys LLVM under them.
+/// Keeps exit from tearing a driver down under its own worker threads.
 extern "C" fn finish_cpu_queues() {
     if !process::is_inherited(Api::OpenCl) {
         for queue in lock(&CPU_QUEUES).iter() {
@@ -231,6 +234,7 @@ impl OpenCl {
         Ok(Box::new(ClKernel {
             queue: self.queue,
             runs_on_cpu: !self.info.is_gpu,
+            launched_variants: Mutex::default(),
             argument_count: u32::from(call!(kernel::get_kernel_info(kernel.get(), kernel::CL_KERNEL_NUM_ARGS))?)
                 as usize,
             max_group_size: self.info.max_group_size.min(group_size.into()),
@@ -406,6 +410,8 @@ struct ClKernel {
     /// Arguments are state of the kernel, so the lock is held from setting the first until the launch is queued.
     kernel: Mutex<Owned>,
     runs_on_cpu: bool,
+    /// Each group size seen, and whether its grid was small.
+    launched_variants: Mutex<HashSet<(u32, bool)>>,
     argument_count: usize,
     max_group_size: usize,
     max_global_size: usize,
@@ -454,13 +460,12 @@ impl Program for ClKernel {
             ))
         }?;
         let launched = submit(self.queue, event);
-        if self.runs_on_cpu {
-            // Exit handlers run newest first, and LLVM adds its own as late as the first launch. Ours must be newer.
-            static FIRST_LAUNCH: Once = Once::new();
-            FIRST_LAUNCH.call_once(|| {
-                let _ = launched.wait();
-                process::at_exit(finish_cpu_queues);
-            });
+        drop(kernel);
+        // PoCL compiles each variant on a worker thread at its first launch, and crashes if exit destroys LLVM
+        // meanwhile. Our exit handler cannot prevent that: destructors that LLVM registers after it run before it.
+        let variant = (group_size, global.iter().all(|&size| size < POCL_SMALL_GRID));
+        if self.runs_on_cpu && lock(&self.launched_variants).insert(variant) {
+            launched.wait()?;
         }
         Ok(())
     }

@@ -341,9 +341,12 @@ fn processes_share_a_cache_and_exit_with_work_queued() {
         set_cache_dir(Some(cache.into()));
         for gpu in &turn.gpus {
             hits_cache(gpu);
-            // A group size that is new to PoCL makes it compile again, in the background.
+            // A group size that is new to PoCL makes it compile again.
             let (kernel, buffer) = (adder(gpu), gpu.upload(&[0; 64]).unwrap());
-            gpu.launch(&kernel, [1; 3], 64, &[Argument::Buffer(&buffer), Argument::Buffer(&buffer), Word(1)]).unwrap();
+            for _ in 0..100 {
+                gpu.launch(&kernel, [1; 3], 64, &[Argument::Buffer(&buffer), Argument::Buffer(&buffer), Word(1)])
+                    .unwrap();
+            }
             std::mem::forget((kernel, buffer));
         }
         return;
