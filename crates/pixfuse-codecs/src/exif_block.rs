@@ -47,10 +47,13 @@ pub(crate) fn describe(orientation: Option<u32>, x: Option<f64>, y: Option<f64>,
 }
 
 /// The EXIF block of an output file, if there is anything to say that the file cannot say otherwise.
-pub(crate) fn write(frame: &Prepared, format_has_resolution: bool) -> Option<Vec<u8>> {
+/// The longest fields are left out until it fits in `max_bytes`.
+pub(crate) fn write(frame: &Prepared, format_has_resolution: bool, max_bytes: usize) -> Option<Vec<u8>> {
     let Metadata { exif, orientation, resolution, .. } = frame.metadata;
     let is_needed = exif.is_some() || *orientation != 1 || (resolution.is_some() && !format_has_resolution);
-    is_needed.then(|| serialize(&fields(frame))).flatten()
+    let mut fields = is_needed.then(|| fields(frame))?;
+    fields.sort_by_cached_key(|field| serialize([field]).map(|block| block.len()));
+    (1..=fields.len()).rev().filter_map(|count| serialize(&fields[..count])).find(|block| block.len() <= max_bytes)
 }
 
 /// The fields to store with a frame.

@@ -31,6 +31,8 @@ pub struct EncodeOptions {
     /// WebP: 100 is lossless; the default is 100 if the input was a lossless WebP, else 75.
     pub quality: Option<u8>,
     /// The zlib level, from 0 to 9, of PNG (default 2) and TIFF (default 0, uncompressed).
+    ///
+    /// PNG at level 1 is about five times as fast as the default, for photos up to half as large again.
     pub compression: Option<u8>,
     /// Bits per sample: 1 to 16, or 32 for float. Samples are rounded to that many bits, within what the format holds.
     ///

@@ -65,6 +65,15 @@ impl<'a> Prepared<'a> {
         self.samples.as_bytes()
     }
 
+    /// Integer samples with the high byte first.
+    pub fn to_big_endian(&self) -> Result<Cow<'_, [u8]>> {
+        if self.bits == 8 {
+            return Ok(self.bytes().into());
+        }
+        let samples: &[u16] = bytemuck::cast_slice(self.bytes());
+        Ok(map_pixels(samples, 1, 2, |sample, pair| pair.copy_from_slice(&sample[0].to_be_bytes()))?.into())
+    }
+
     /// The bits in a sample and the rows, with gray of low depth packed where that loses nothing.
     pub fn packed(&self) -> (u8, Cow<'_, [u8]>) {
         let bits = self.depth.next_power_of_two();

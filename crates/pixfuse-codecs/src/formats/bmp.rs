@@ -3,11 +3,11 @@
 use std::io::Cursor;
 use std::ops::Range;
 
-use image::ImageDecoder;
 use image::codecs::bmp::{BmpDecoder, BmpEncoder};
+use image::{ExtendedColorType, ImageDecoder};
 
 use super::Codec;
-use super::image_crate::{color_type, info, read_error, read_samples};
+use super::image_crate::{info, read_error, read_samples};
 use crate::prepare::Prepared;
 use crate::{EncodeOptions, Error, Frame, FrameInfo, Metadata, Resolution, Result};
 
@@ -34,9 +34,14 @@ impl Codec for Bmp {
 
     fn encode(&self, frames: &[Prepared], _: &EncodeOptions) -> Result<Vec<u8>> {
         let frame = &frames[0];
+        let color = match frame.channels {
+            1 => ExtendedColorType::L8,
+            3 => ExtendedColorType::Rgb8,
+            _ => ExtendedColorType::Rgba8,
+        };
         let mut file = Vec::new();
         BmpEncoder::new(&mut file)
-            .encode(frame.bytes(), frame.width, frame.height, color_type(frame))
+            .encode(frame.bytes(), frame.width, frame.height, color)
             .map_err(Error::unsupported)?;
         let per_meter = frame.metadata.resolution.and_then(Resolution::to_per_meter).unwrap_or_default();
         for (offset, density) in RESOLUTION_OFFSETS.into_iter().zip(per_meter) {

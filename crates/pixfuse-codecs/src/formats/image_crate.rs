@@ -1,8 +1,7 @@
 //! What BMP and PNM share, since both come from the `image` crate.
 
-use image::{ExtendedColorType, ImageDecoder, ImageError};
+use image::{ImageDecoder, ImageError};
 
-use crate::prepare::Prepared;
 use crate::sample::zeroed;
 use crate::{Error, FrameInfo, Result, Samples};
 
@@ -30,10 +29,4 @@ pub(super) fn read_error(error: ImageError) -> Error {
         ImageError::Limits(_) => Error::too_large(error),
         _ => Error::damaged(error),
     }
-}
-
-pub(super) fn color_type(frame: &Prepared) -> ExtendedColorType {
-    use ExtendedColorType::{L8, L16, La8, La16, Rgb8, Rgb16, Rgba8, Rgba16};
-    let by_channels = if frame.bits == 8 { [L8, La8, Rgb8, Rgba8] } else { [L16, La16, Rgb16, Rgba16] };
-    by_channels[frame.channels - 1]
 }

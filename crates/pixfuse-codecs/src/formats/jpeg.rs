@@ -17,6 +17,9 @@ use crate::{cmyk, exif_block};
 const DEFAULT_QUALITY: u8 = 92;
 const FULL_CHROMA_FROM_QUALITY: u8 = 90;
 
+/// What one segment holds after its length and name.
+const MAX_EXIF_BYTES: usize = 65_527;
+
 pub(super) struct Jpeg;
 
 impl Codec for Jpeg {
@@ -40,6 +43,8 @@ impl Codec for Jpeg {
                 inks.iter_mut().for_each(|ink| *ink = !*ink);
                 Samples::U8(cmyk::to_rgb(&inks, 4, metadata.icc_profile.as_deref())?)
             }
+            // The faster library misses a progressive scan that ends early, and gains little on such files.
+            (8, _) if markers.frame.is_progressive => Samples::U8(decode_any(bytes, pixel_format(info.channels))?),
             (8, _) => Samples::U8(match decode_ordinary(bytes, info)? {
                 Some(samples) => samples,
                 None => decode_any(bytes, pixel_format(info.channels))?,
@@ -64,7 +69,7 @@ impl Codec for Jpeg {
                 .subsampling(if is_subsampled { Subsampling::S420 } else { Subsampling::S444 })
                 .progressive(options.progressive)
                 .optimize_huffman(options.optimize);
-        let exif = exif_block::write(frame, true);
+        let exif = exif_block::write(frame, true, MAX_EXIF_BYTES);
         if let Some(exif) = &exif {
             encoder = encoder.exif_data(exif);
         }

@@ -13,7 +13,7 @@ mod webp;
 use std::ops::Range;
 
 use crate::prepare::Prepared;
-use crate::{EncodeOptions, Error, Format, Frame, FrameInfo, Result};
+use crate::{EncodeOptions, Format, Frame, FrameInfo, Result};
 
 pub(crate) trait Codec {
     /// The shape of every frame, from headers alone.
@@ -36,12 +36,4 @@ pub(crate) fn codec(format: Format) -> Box<dyn Codec> {
         Format::Gif => Box::new(gif::Gif),
         Format::Pbm | Format::Pgm | Format::Ppm | Format::Pam | Format::Pnm => Box::new(pnm::Pnm(format)),
     }
-}
-
-/// The entries of an animation whose header states its length, which cannot exceed that of the file.
-fn repeat_info(info: FrameInfo, count: u32, bytes: &[u8]) -> Result<Vec<FrameInfo>> {
-    if count as usize > bytes.len() {
-        return Err(Error::damaged(format!("{count} frames cannot fit in {} bytes", bytes.len())));
-    }
-    Ok(vec![info; count as usize])
 }

@@ -7,14 +7,19 @@ use png::{
     BitDepth, BlendOp, ColorType, DeflateCompression, DisposeOp, Filter, PixelDimensions, Transformations, Unit,
 };
 
-use super::{Codec, repeat_info};
+use super::Codec;
 use crate::canvas::{Canvas, Disposal, Patch};
 use crate::prepare::{Prepared, change_channels};
 use crate::sample::{Sample, zeroed};
 use crate::{EncodeOptions, Error, Frame, FrameInfo, Metadata, PngColor, Resolution, ResolutionUnit, Result};
 use crate::{Samples, exif_block};
 
+/// Within 13% of level 6 in size and up to three times as fast. Level 1 cannot find repeats, so its files can be
+/// several times larger.
 const DEFAULT_LEVEL: u8 = 2;
+
+/// The size of the chunk that each frame of an animation starts with.
+const FRAME_CONTROL_BYTES: usize = 38;
 
 type Reader<'a> = png::Reader<Cursor<&'a [u8]>>;
 
@@ -29,7 +34,11 @@ impl Codec for Png {
         let Some(animation) = header.animation_control else { return Ok(vec![info]) };
         // Disposing of a frame can leave a hole even in an opaque animation.
         info.channels = info.channels.next_multiple_of(2);
-        repeat_info(info, animation.num_frames, bytes)
+        let count = animation.num_frames as usize;
+        if count > bytes.len() / FRAME_CONTROL_BYTES {
+            return Err(Error::damaged(format!("{count} frames cannot fit in {} bytes", bytes.len())));
+        }
+        Ok(vec![info; count])
     }
 
     fn decode(&self, bytes: &[u8], infos: &[FrameInfo], wanted: Range<usize>) -> Result<Vec<Frame>> {
@@ -47,18 +56,14 @@ impl Codec for Png {
 
     fn encode(&self, frames: &[Prepared], options: &EncodeOptions) -> Result<Vec<u8>> {
         let frame = &frames[0];
-        let (bits, mut rows) = frame.packed();
-        if bits == 16 {
-            let samples: &[[u8; 2]] = rows.as_chunks().0;
-            let mut big_endian = zeroed::<[u8; 2]>(samples.len())?;
-            big_endian.iter_mut().zip(samples).for_each(|(to, &from)| *to = u16::from_ne_bytes(from).to_be_bytes());
-            rows = big_endian.into_flattened().into();
-        }
+        let (bits, rows) = if frame.bits == 16 { (16, frame.to_big_endian()?) } else { frame.packed() };
         let level = options.compression.unwrap_or(DEFAULT_LEVEL).min(9);
         let mut file = Vec::new();
         let mut encoder = png::Encoder::with_info(&mut file, header(frame, bits)).map_err(Error::unsupported)?;
         encoder.set_deflate_compression(match level {
             0 => DeflateCompression::NoCompression,
+            // About as small as zlib's level 1 on photos, and two to five times as fast.
+            1 => DeflateCompression::FdeflateUltraFast,
             _ => DeflateCompression::Level(level),
         });
         encoder.set_filter(if level == 0 || bits < 8 { Filter::NoFilter } else { Filter::Adaptive });
@@ -159,7 +164,7 @@ fn header<'a>(frame: &Prepared<'a>, bits: u8) -> png::Info<'a> {
     header.color_type =
         [ColorType::Grayscale, ColorType::GrayscaleAlpha, ColorType::Rgb, ColorType::Rgba][frame.channels - 1];
     header.icc_profile = frame.icc_profile().map(Into::into);
-    header.exif_metadata = exif_block::write(frame, true).map(Into::into);
+    header.exif_metadata = exif_block::write(frame, true, usize::MAX).map(Into::into);
     header.pixel_dims = frame.metadata.resolution.map(|resolution| match resolution.to_per_meter() {
         Some([xppu, yppu]) => PixelDimensions { xppu, yppu, unit: Unit::Meter },
         None => PixelDimensions { xppu: resolution.x as u32, yppu: resolution.y as u32, unit: Unit::Unspecified },

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use image::codecs::pnm::{GraymapHeader, PixmapHeader, PnmDecoder, PnmEncoder, PnmHeader, PnmSubtype, SampleEncoding};
-use image::{ImageDecoder, ImageEncoder};
+use image::ImageDecoder;
+use image::codecs::pnm::{
+    ArbitraryHeader, ArbitraryTuplType, BitmapHeader, GraymapHeader, PixmapHeader, PnmDecoder, PnmHeader, PnmSubtype,
+    SampleEncoding,
+};
 
 use super::Codec;
-use super::image_crate::{color_type, info, read_error, read_samples};
+use super::image_crate::{info, read_error, read_samples};
 use crate::prepare::Prepared;
+use crate::sample::pack;
 use crate::{EncodeOptions, Error, Format, Frame, FrameInfo, Metadata, Result};
 
 pub(super) struct Pnm(pub Format);
@@ -27,18 +31,33 @@ impl Codec for Pnm {
     fn encode(&self, frames: &[Prepared], _: &EncodeOptions) -> Result<Vec<u8>> {
         let mut file = Vec::new();
         for frame in frames {
-            let (width, height, encoding) = (frame.width, frame.height, SampleEncoding::Binary);
-            let white = (1 << frame.bits) - 1;
-            let encoder = PnmEncoder::new(&mut file);
-            let encoder = match (self.0, frame.channels) {
-                (Format::Pam, _) => encoder.with_subtype(PnmSubtype::ArbitraryMap),
-                (Format::Pbm, _) => encoder.with_subtype(PnmSubtype::Bitmap(encoding)),
-                (_, 1) => encoder.with_header(GraymapHeader { encoding, width, height, maxwhite: white }.into()),
-                _ => encoder.with_header(PixmapHeader { encoding, width, height, maxval: white }.into()),
-            };
-            encoder.write_image(frame.bytes(), width, height, color_type(frame)).map_err(Error::unsupported)?;
+            // The codec's encoder lacks 16-bit PPM, but the body of a file is only the samples.
+            header(self.0, frame).write(&mut file).map_err(Error::unsupported)?;
+            if self.0 == Format::Pbm {
+                let whites =
+                    pack(frame.bytes(), frame.width as usize, 1).expect("a prepared bitmap is black and white");
+                file.extend(whites.into_iter().map(|byte| !byte));
+            } else {
+                file.extend_from_slice(&frame.to_big_endian()?);
+            }
         }
         Ok(file)
+    }
+}
+
+fn header(format: Format, frame: &Prepared) -> PnmHeader {
+    use ArbitraryTuplType::{Grayscale, GrayscaleAlpha, RGB, RGBAlpha};
+
+    let (width, height, encoding) = (frame.width, frame.height, SampleEncoding::Binary);
+    let maxval = (1 << frame.bits) - 1;
+    match (format, frame.channels) {
+        (Format::Pam, channels) => {
+            let tupltype = [Grayscale, GrayscaleAlpha, RGB, RGBAlpha].into_iter().nth(channels - 1);
+            ArbitraryHeader { width, height, depth: channels as u32, maxval, tupltype }.into()
+        }
+        (Format::Pbm, _) => BitmapHeader { encoding, width, height }.into(),
+        (_, 1) => GraymapHeader { encoding, width, height, maxwhite: maxval }.into(),
+        _ => PixmapHeader { encoding, width, height, maxval }.into(),
     }
 }
 

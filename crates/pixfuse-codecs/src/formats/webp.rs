@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use webpx::{AnimationDecoder, AnimationEncoder, At, BitstreamFormat, ColorMode, Encoder, ImageInfo, Limits};
 
-use super::{Codec, repeat_info};
+use super::Codec;
 use crate::prepare::{Prepared, change_channels};
 use crate::sample::zeroed;
 use crate::{EncodeOptions, Error, Frame, FrameInfo, Metadata, Result, Samples, exif_block};
@@ -24,7 +24,7 @@ impl Codec for WebP {
     fn probe(&self, bytes: &[u8]) -> Result<Vec<FrameInfo>> {
         let header = ImageInfo::from_webp(bytes).map_err(read_error)?;
         let info = FrameInfo::new(header.width, header.height, if header.has_alpha { 4 } else { 3 }, 8);
-        repeat_info(info, header.frame_count, bytes)
+        Ok(vec![info; if header.has_animation { count_frames(bytes) } else { 1 }])
     }
 
     fn decode(&self, bytes: &[u8], infos: &[FrameInfo], wanted: Range<usize>) -> Result<Vec<Frame>> {
@@ -71,6 +71,18 @@ impl Codec for WebP {
     }
 }
 
+/// Walks the chunks, since libwebp counts frames only after allocating a canvas.
+fn count_frames(bytes: &[u8]) -> usize {
+    let (mut offset, mut count) = (b"RIFF....WEBP".len(), 0);
+    while let Some([name, length]) = bytes.get(offset..).and_then(|rest| rest.as_chunks().0.first_chunk()) {
+        count += usize::from(name == b"ANMF");
+        // A chunk is padded to an even length.
+        let length = u32::from_le_bytes(*length) as usize;
+        offset = (offset + 8 + length % 2).saturating_add(length);
+    }
+    count
+}
+
 fn read_error(error: At<webpx::Error>) -> Error {
     Error::damaged(error.error())
 }
@@ -98,7 +110,7 @@ fn write(frames: &[Prepared], quality: f32, lossless: bool) -> webpx::Result<Vec
     if let Some(profile) = first.icc_profile() {
         file = webpx::embed_icc(&file, profile)?;
     }
-    if let Some(exif) = exif_block::write(first, false) {
+    if let Some(exif) = exif_block::write(first, false, usize::MAX) {
         file = webpx::embed_exif(&file, &exif)?;
     }
     Ok(file)

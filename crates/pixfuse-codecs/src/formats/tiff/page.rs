@@ -56,9 +56,14 @@ pub(super) fn chunks(decoder: &mut Decoder) -> Result<Vec<Range<usize>>> {
 pub(super) fn list(bytes: &[u8]) -> Result<Vec<Page>> {
     let mut decoder = open(bytes)?;
     let mut pages = vec![describe(&mut decoder, 0)?];
+    let mut directory_index = 0;
     while decoder.more_images() {
         decoder.next_image()?;
-        pages.push(describe(&mut decoder, pages.len())?);
+        directory_index += 1;
+        // A reduced copy of a page is a preview, not a page.
+        if number(&mut decoder, Tag::NewSubfileType).is_none_or(|kind| kind & 1 == 0) {
+            pages.push(describe(&mut decoder, directory_index)?);
+        }
     }
     Ok(pages)
 }
@@ -85,6 +90,9 @@ fn describe(decoder: &mut Decoder, directory_index: usize) -> Result<Page> {
     let stored_bits = number(decoder, Tag::BitsPerSample).unwrap_or(1) as u8;
     let is_palette = photometric == Photometric::RGBPalette;
     let (bits, is_float) = match (number(decoder, Tag::SampleFormat).unwrap_or(1), stored_bits) {
+        _ if photometric == Photometric::YCbCr && stored_bits != 8 => {
+            return Err(Error::unsupported("YCbCr of other than 8 bits"));
+        }
         (1, 1 | 2 | 4 | 8) if is_palette => (8, false),
         (1, 1 | 2 | 4 | 8 | 16 | 32) if !is_palette => (stored_bits, false),
         (3, 16 | 32 | 64) if !is_palette => (32, true),

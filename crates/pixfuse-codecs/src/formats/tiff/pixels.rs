@@ -29,9 +29,9 @@ pub(super) fn read(decoder: &mut Decoder, page: &Page, profile: Option<&[u8]>) -
     to_rgb(floats, page, profile).map(Samples::F32)
 }
 
-/// Reads samples of up to 8 bits, and looks them up in the palette or scales them.
+/// Reads samples of up to 8 bits, and looks them up in the palette, scales them or makes RGB of YCbCr.
 fn read_narrow(decoder: &mut Decoder, page: &Page) -> Result<Vec<u8>> {
-    let values = if page.stored_bits == 8 {
+    let mut values = if page.stored_bits == 8 {
         read_stored(decoder, page)?
     } else {
         let row_samples = page.info.width * page.stored_channels / decoder.image_buffer_layout()?.planes;
@@ -51,6 +51,9 @@ fn read_narrow(decoder: &mut Decoder, page: &Page) -> Result<Vec<u8>> {
     } else if page.stored_bits < 8 {
         map_samples(&values, |value| value * level_step(page.stored_bits))
     } else {
+        if page.photometric == Photometric::YCbCr {
+            values.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel));
+        }
         Ok(values)
     }
 }
@@ -87,17 +90,17 @@ fn to_rgb<T: Sample>(mut samples: Vec<T>, page: &Page, profile: Option<&[u8]>) -
             }
         }
     }
-    match page.photometric {
-        Photometric::CMYK => return cmyk::to_rgb(&samples, page.stored_channels, profile),
-        Photometric::YCbCr => samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel)),
-        _ => {}
+    if page.photometric == Photometric::CMYK {
+        cmyk::to_rgb(&samples, page.stored_channels, profile)
+    } else {
+        Ok(samples)
     }
-    Ok(samples)
 }
 
-/// Full-range Rec. 601, as in JPEG.
-fn ycbcr_to_rgb<T: Sample>(pixel: [T; 3]) -> [T; 3] {
-    let neutral = T::from_unit(0.5).to_unit();
-    let (y, cb, cr) = (pixel[0].to_unit(), pixel[1].to_unit() - neutral, pixel[2].to_unit() - neutral);
-    [y + 1.402 * cr, y - 0.34414 * cb - 0.71414 * cr, y + 1.772 * cb].map(T::from_unit)
+/// Full-range Rec. 601 with 16 fractional bits, which is how JPEG decoders round it.
+fn ycbcr_to_rgb(pixel: [u8; 3]) -> [u8; 3] {
+    let [y, cb, cr] = pixel.map(i32::from);
+    let (cb, cr) = (cb - 128, cr - 128);
+    [91_881 * cr, -22_554 * cb - 46_802 * cr, 116_130 * cb]
+        .map(|offset| (y + ((offset + 32_768) >> 16)).clamp(0, 255) as u8)
 }
