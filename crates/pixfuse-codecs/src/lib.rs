@@ -26,6 +26,7 @@ mod metadata;
 mod options;
 mod prepare;
 mod sample;
+mod ycbcr;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -12,7 +12,7 @@ use super::{Codec, jpeg_quality};
 use crate::prepare::Prepared;
 use crate::sample::{Sample, map_samples, zeroed};
 use crate::{EncodeOptions, Error, Frame, FrameInfo, Metadata, Resolution, ResolutionUnit, Result, Samples};
-use crate::{cmyk, exif_block};
+use crate::{cmyk, exif_block, ycbcr};
 
 const DEFAULT_QUALITY: u8 = 92;
 const FULL_CHROMA_FROM_QUALITY: u8 = 90;
@@ -38,17 +38,14 @@ impl Codec for Jpeg {
         let metadata = read_metadata(&markers);
         let samples = match (markers.frame.precision, markers.frame.components.len()) {
             (8, 4) => {
-                // Adobe stores inks inverted, and every other writer has followed.
-                let mut inks = decode_any(bytes, PixelFormat::Cmyk)?;
-                inks.iter_mut().for_each(|ink| *ink = !*ink);
-                Samples::U8(cmyk::to_rgb(&inks, 4, metadata.icc_profile.as_deref())?)
+                Samples::U8(cmyk::to_rgb(&decode_inks(bytes, info, &markers)?, 4, metadata.icc_profile.as_deref())?)
             }
             // The faster library misses a progressive scan that ends early, and gains little on such files.
             (8, _) if markers.frame.is_progressive => Samples::U8(decode_any(bytes, pixel_format(info.channels))?),
-            (8, _) => Samples::U8(match decode_ordinary(bytes, info)? {
-                Some(samples) => samples,
-                None => decode_any(bytes, pixel_format(info.channels))?,
-            }),
+            (8, count) => {
+                let space = if count == 1 { ColorSpace::Luma } else { ColorSpace::RGB };
+                Samples::U8(decode_ordinary(bytes, info, space).or_else(|_| decode_any(bytes, pixel_format(count)))?)
+            }
             (12, 1 | 3) => {
                 let image = libjpeg_turbo_rs::decompress_12bit(bytes).map_err(read_error)?;
                 Samples::U16(map_samples(&image.data, |sample| u16::from_unit(f32::from(sample) / 4095.0))?)
@@ -107,17 +104,35 @@ fn read_error(error: JpegError) -> Error {
     }
 }
 
-/// Gives `None` for a file that is in any way irregular, be it damaged or only unusual.
-fn decode_ordinary(bytes: &[u8], info: FrameInfo) -> Result<Option<Vec<u8>>> {
+/// Fails on a file that is in any way irregular, be it damaged or only unusual.
+fn decode_ordinary(bytes: &[u8], info: FrameInfo, space: ColorSpace) -> Result<Vec<u8>> {
     let options = DecoderOptions::default()
         .set_strict_mode(true)
         .set_max_width(info.width)
         .set_max_height(info.height)
-        .jpeg_set_out_colorspace(if info.channels == 1 { ColorSpace::Luma } else { ColorSpace::RGB });
-    let mut samples = zeroed(info.sample_count())?;
+        .jpeg_set_out_colorspace(space);
+    let mut samples = zeroed(FrameInfo { channels: space.num_components(), ..info }.sample_count())?;
     let mut decoder = zune_jpeg::JpegDecoder::new_with_options(ZCursor::new(bytes), options);
-    let is_decoded = decoder.decode_into(&mut samples).is_ok() && decoder.output_buffer_size() == Some(samples.len());
-    Ok(is_decoded.then_some(samples))
+    decoder.decode_into(&mut samples).map_err(Error::damaged)?;
+    samples.truncate(decoder.output_buffer_size().unwrap_or(0));
+    Ok(samples)
+}
+
+/// Decodes to CMYK, where 0 is no ink. The other library mishandles subsampled black, so there is no second try.
+fn decode_inks(bytes: &[u8], info: FrameInfo, markers: &JpegMetadata) -> Result<Vec<u8>> {
+    if markers.frame.is_progressive {
+        // Only the other library notices a scan that ends early.
+        libjpeg_turbo_rs::read_coefficients(bytes).map_err(read_error)?;
+    }
+    let is_ycck = markers.saw_adobe_marker && markers.adobe_transform != 0;
+    let mut inks = decode_ordinary(bytes, info, if is_ycck { ColorSpace::YCCK } else { ColorSpace::CMYK })?;
+    for pixel in inks.as_chunks_mut().0 {
+        // Adobe stores inks inverted, and every other writer has followed. YCCK inverts the colours once more.
+        let [first, second, third, black] = *pixel;
+        let [c, m, y] = if is_ycck { ycbcr::to_rgb([first, second, third]) } else { [!first, !second, !third] };
+        *pixel = [c, m, y, !black];
+    }
+    Ok(inks)
 }
 
 fn decode_any(bytes: &[u8], format: PixelFormat) -> Result<Vec<u8>> {

@@ -75,6 +75,8 @@ fn variants_written_by_magick_read_back_alike() {
     ];
     let rounded = [
         (3, "-colorspace CMYK jpeg"),
+        (3, "-colorspace CMYK -sampling-factor 2x2,1x1,1x1,1x1 jpeg"),
+        (3, "-colorspace CMYK -sampling-factor 2x2,1x1,1x1,2x2 -interlace JPEG jpeg"),
         (4, "-colorspace CMYK -depth 8 tiff"),
         (3, "-colors 16 -type palette -define tiff:endian=msb tiff"),
         (3, "-type palette -depth 8 tiff64"),

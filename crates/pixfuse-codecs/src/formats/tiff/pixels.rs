@@ -6,7 +6,7 @@ use tiff::tags::{CompressionMethod, PhotometricInterpretation as Photometric, Ta
 use super::fax3;
 use super::page::{Decoder, Page, number};
 use crate::sample::{Sample, level_step, map_pixels, map_samples, unpack, zeroed};
-use crate::{Error, Result, Samples, cmyk};
+use crate::{Error, Result, Samples, cmyk, ycbcr};
 
 pub(super) fn read(decoder: &mut Decoder, page: &Page, profile: Option<&[u8]>) -> Result<Samples> {
     let is_fax3 = number(decoder, Tag::Compression) == Some(CompressionMethod::Fax3.to_u16().into());
@@ -52,7 +52,7 @@ fn read_narrow(decoder: &mut Decoder, page: &Page) -> Result<Vec<u8>> {
         map_samples(&values, |value| value * level_step(page.stored_bits))
     } else {
         if page.photometric == Photometric::YCbCr {
-            values.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel));
+            values.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr::to_rgb(*pixel));
         }
         Ok(values)
     }
@@ -95,12 +95,4 @@ fn to_rgb<T: Sample>(mut samples: Vec<T>, page: &Page, profile: Option<&[u8]>) -
     } else {
         Ok(samples)
     }
-}
-
-/// Full-range Rec. 601 with 16 fractional bits, which is how JPEG decoders round it.
-fn ycbcr_to_rgb(pixel: [u8; 3]) -> [u8; 3] {
-    let [y, cb, cr] = pixel.map(i32::from);
-    let (cb, cr) = (cb - 128, cr - 128);
-    [91_881 * cr, -22_554 * cb - 46_802 * cr, 116_130 * cb]
-        .map(|offset| (y + ((offset + 32_768) >> 16)).clamp(0, 255) as u8)
 }
