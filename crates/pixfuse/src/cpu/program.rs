@@ -1,0 +1,347 @@
+//! Lays a pass out for the CPU.
+//!
+//! Steps that work on the same row at the same time form a *stage*, which runs strip by strip through scratch that
+//! stays in L1. Where a window reads other rows, the stage behind it keeps its latest rows in a *ring*.
+
+use super::Table;
+use crate::plan::pass::{Access, Kind, Pass, Plane, SinkKind};
+use crate::plan::snapshot::Snapshot;
+use crate::settings::{self, SimdLevel};
+use crate::shape::{COLS, MAX_PLANES, ROWS};
+use smallvec::{SmallVec, smallvec};
+
+/// A strip's scratch should leave most of a 32 KiB L1 cache to the streams that pass through it.
+const STRIP_BYTES: usize = 12 << 10;
+const STRIP_PIXELS: std::ops::RangeInclusive<usize> = 256..=4096;
+
+pub(super) type PerStep<T> = SmallVec<[T; 8]>;
+
+/// Memory that threads write in disjoint parts, or only read.
+#[derive(Clone, Copy)]
+pub(super) struct Shared(pub *mut u8);
+
+// SAFETY: jobs cover disjoint rectangles of each output.
+unsafe impl Sync for Shared {}
+
+/// Where a step writes a plane.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Home {
+    /// Nowhere: readers get a pointer to where it already lies.
+    InPlace,
+    /// In the strip scratch, this many bytes a pixel from its start.
+    Scratch(usize),
+    Ring(usize),
+    /// Straight in the target of a sink.
+    Output {
+        sink: usize,
+        plane: usize,
+    },
+}
+
+pub(super) struct Ring {
+    pub stage: usize,
+    /// Pixels of room to the left and right of each row.
+    pub margin: usize,
+    pub pixel_bytes: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Stage {
+    pub frame: usize,
+    pub steps: PerStep<usize>,
+    /// Those that have something to do for each strip.
+    pub busy_steps: PerStep<usize>,
+    /// The aprons among them that have a border to their left and right.
+    pub bordered: SmallVec<[usize; 4]>,
+    /// The filters and resamplers among them.
+    pub windows: SmallVec<[usize; 4]>,
+    /// Planes of the same row that other stages compute.
+    pub imports: SmallVec<[Plane; 4]>,
+    /// The number of rows that its rings hold.
+    pub rows: usize,
+}
+
+pub(super) struct Program<'a> {
+    pub pass: &'a Pass,
+    pub level: SimdLevel,
+    /// Stage 0 feeds the sinks, and each stage comes before those that it reads.
+    pub stages: SmallVec<[Stage; 2]>,
+    pub stage_of: PerStep<usize>,
+    pub homes: PerStep<[Home; MAX_PLANES]>,
+    pub rings: SmallVec<[Ring; 4]>,
+    /// The first element of each load's source, and of each sink's target.
+    pub sources: PerStep<Shared>,
+    pub targets: SmallVec<[Shared; 4]>,
+    /// The sinks that have something to do for each strip.
+    pub busy_sinks: SmallVec<[usize; 4]>,
+    pub tables: Vec<(usize, Table)>,
+    pub strip_pixels: usize,
+    pub scratch_bytes_per_pixel: usize,
+    /// The number of planes that are reduced.
+    pub reductions: usize,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(pass: &'a Pass, snapshot: &Snapshot, in_place: bool) -> Program<'a> {
+        let first = |access: &Access| {
+            let buffer = access.place.buffer(snapshot).expect("earlier passes stored it");
+            buffer.host().start().wrapping_offset(access.layout.offset)
+        };
+        let reduced = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Reduce(_)));
+        let mut program = Program {
+            pass,
+            level: settings::simd_level(),
+            stages: SmallVec::new(),
+            stage_of: smallvec![0; pass.steps.len()],
+            homes: smallvec![[Home::InPlace; MAX_PLANES]; pass.steps.len()],
+            rings: SmallVec::new(),
+            sources: smallvec![Shared(std::ptr::null_mut()); pass.steps.len()],
+            targets: pass.sinks.iter().map(|sink| Shared(first(&sink.target))).collect(),
+            busy_sinks: SmallVec::new(),
+            tables: Vec::new(),
+            strip_pixels: 0,
+            scratch_bytes_per_pixel: 0,
+            reductions: reduced.map(|sink| sink.planes.len()).sum(),
+        };
+        for (index, step) in pass.steps.iter().enumerate() {
+            match &step.kind {
+                Kind::Load(access) => program.sources[index] = Shared(first(access)),
+                Kind::Lookup { table, entries } => {
+                    let (index_type, size) = (pass.dtype(step.inputs[0]), step.dtype.size());
+                    // SAFETY: the table's view has that many entries, and the snapshot keeps it alive.
+                    let table = unsafe { Table::new(first(table), table.layout, *entries, index_type, size) };
+                    program.tables.push((index, table));
+                }
+                _ => {}
+            }
+        }
+        program.form_stages();
+        program.give_rings();
+        program.size_rings();
+        if !in_place {
+            program.write_outputs_directly();
+        }
+        program.give_scratch();
+        program.find_work();
+        program
+    }
+
+    pub fn pixel_bytes(&self, step: usize) -> usize {
+        self.pass.steps[step].dtype.size() * self.pass.packed
+    }
+
+    pub fn home(&self, plane: Plane) -> Home {
+        self.homes[plane.step()][plane.index as usize]
+    }
+
+    fn set_home(&mut self, plane: Plane, home: Home) {
+        self.homes[plane.step()][plane.index as usize] = home;
+    }
+
+    /// The ring of an apron or of an imported plane.
+    pub fn ring_of(&self, plane: Plane) -> usize {
+        match self.home(plane) {
+            Home::Ring(ring) => ring,
+            _ => unreachable!("every plane that leaves its stage has a ring"),
+        }
+    }
+
+    fn is_constant(&self, plane: Plane) -> bool {
+        matches!(self.pass.steps[plane.step()].kind, Kind::Constant(_))
+    }
+
+    /// Groups steps by frame, and by the most windows that lie between them and a sink.
+    fn form_stages(&mut self) {
+        let steps = &self.pass.steps;
+        let is_window = |index: usize| matches!(steps[index].kind, Kind::Filter { .. } | Kind::Resample { .. });
+        let mut depths: PerStep<usize> = smallvec![0; steps.len()];
+        let mut settled = !self.pass.has_windows();
+        while !std::mem::replace(&mut settled, true) {
+            for (index, step) in steps.iter().enumerate().rev() {
+                for input in &step.inputs {
+                    depths[input.step()] = depths[input.step()].max(depths[index] + usize::from(is_window(index)));
+                }
+            }
+            // The planes of one resampler share rings, so they have to ask for their rows together.
+            let resamplers = || (0..steps.len()).filter(|&index| matches!(steps[index].kind, Kind::Resample { .. }));
+            for (a, b) in resamplers().flat_map(|a| resamplers().map(move |b| (a, b))) {
+                if steps[a].entry == steps[b].entry && depths[a] < depths[b] {
+                    (depths[a], settled) = (depths[b], false);
+                }
+            }
+        }
+        let mut keys: PerStep<(usize, usize)> =
+            (0..steps.len()).map(|index| (depths[index], steps[index].frame)).collect();
+        keys.push((0, 0));
+        keys.sort_unstable();
+        keys.dedup();
+        self.stages = keys.iter().map(|&(_, frame)| Stage { frame, rows: 1, ..Stage::default() }).collect();
+        for (index, step) in steps.iter().enumerate() {
+            let stage = keys.partition_point(|key| *key < (depths[index], step.frame));
+            self.stage_of[index] = stage;
+            if !matches!(step.kind, Kind::Constant(_)) {
+                self.stages[stage].steps.push(index);
+            }
+            if is_window(index) {
+                self.stages[stage].windows.push(index);
+            }
+        }
+    }
+
+    fn add_ring(&mut self, plane: Plane, margin: usize) {
+        let (stage, pixel_bytes) = (self.stage_of[plane.step()], self.pixel_bytes(plane.step()));
+        self.set_home(plane, Home::Ring(self.rings.len()));
+        self.rings.push(Ring { stage, margin, pixel_bytes });
+    }
+
+    fn give_rings(&mut self) {
+        let pass = self.pass;
+        for (index, step) in pass.steps.iter().enumerate() {
+            if let Kind::Apron(apron) = &step.kind {
+                self.add_ring(Plane { step: index as u32, index: 0 }, apron.radius[1]);
+                // The input is computed straight into the ring where it can be.
+                let input = step.inputs[0];
+                let same_stage = self.stage_of[input.step()] == self.stage_of[index];
+                if same_stage && self.home(input) == Home::InPlace && !self.is_constant(input) {
+                    self.set_home(input, self.homes[index][0]);
+                }
+            }
+        }
+        let same_row = pass
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(_, step)| !matches!(step.kind, Kind::Filter { .. } | Kind::Resample { .. }));
+        let step_reads = same_row.flat_map(|(index, step)| step.inputs.iter().map(move |&input| (Some(index), input)));
+        let sink_reads = pass.sinks.iter().flat_map(|sink| sink.planes.iter().map(|&plane| (None, plane)));
+        for (reader, plane) in step_reads.chain(sink_reads) {
+            let stage = reader.map_or(0, |step| self.stage_of[step]);
+            if self.stage_of[plane.step()] != stage
+                && !self.is_constant(plane)
+                && !self.stages[stage].imports.contains(&plane)
+            {
+                self.stages[stage].imports.push(plane);
+                if self.home(plane) == Home::InPlace {
+                    self.add_ring(plane, 0);
+                }
+            }
+        }
+    }
+
+    /// A row stays in its ring while anything that asked for it may still read it.
+    fn size_rings(&mut self) {
+        /// How a stage is read: by which other, over how many rows, and whether through a resampler.
+        type Read = (usize, usize, bool);
+        let mut reads: SmallVec<[SmallVec<[Read; 4]>; 4]> = smallvec![SmallVec::new(); self.stages.len()];
+        // The rows of each stage that one row of its frame's first stage can ask for.
+        let mut reach: PerStep<usize> = smallvec![1; self.stages.len()];
+        for index in 0..self.stages.len() {
+            if let Some(&(reader, ..)) = reads[index].first() {
+                let through = |&(reader, rows, _): &Read| reach[reader] + rows - 1;
+                let resampled = reads[index][0].2;
+                let one_reader = reads[index].iter().all(|read| read.0 == reader);
+                let all_rows = reads[index].iter().map(through).max().unwrap_or(1);
+                let own_rows = reads[index].iter().map(|read| read.1).max().unwrap_or(1);
+                reach[index] = if resampled { 1 } else { all_rows };
+                let stage = &mut self.stages[index];
+                let height = self.pass.frames[stage.frame].bounds.as_ref().map_or(usize::MAX, |bounds| bounds[0].len());
+                stage.rows = height.min(if one_reader { own_rows } else { all_rows });
+            }
+            let stage = &self.stages[index];
+            stage.imports.iter().for_each(|plane| reads[self.stage_of[plane.step()]].push((index, 1, false)));
+            for step in stage.windows.iter().map(|&step| &self.pass.steps[step]) {
+                let (rows, resampled) = match &step.kind {
+                    Kind::Filter { window, orientation, .. } => (2 * orientation.order(window.radius)[0] + 1, false),
+                    Kind::Resample { footprints, output, .. } if output.from as usize == ROWS => {
+                        (footprints.taps, true)
+                    }
+                    _ => (1, true),
+                };
+                step.inputs.iter().for_each(|input| reads[self.stage_of[input.step()]].push((index, rows, resampled)));
+            }
+        }
+    }
+
+    fn write_outputs_directly(&mut self) {
+        for (index, sink) in self.pass.sinks.iter().enumerate().filter(|(_, sink)| matches!(sink.kind, SinkKind::Store))
+        {
+            for (position, &plane) in sink.planes.iter().enumerate() {
+                let contiguous = sink.target.layout.strides[COLS] == self.pixel_bytes(plane.step()) as isize;
+                if contiguous && self.home(plane) == Home::InPlace && !self.is_constant(plane) {
+                    self.set_home(plane, Home::Output { sink: index, plane: position });
+                }
+            }
+        }
+    }
+
+    /// Whether a step's planes already lie side by side somewhere.
+    pub fn can_stay_in_place(&self, index: usize) -> bool {
+        let step = &self.pass.steps[index];
+        match &step.kind {
+            Kind::Load(access) => access.layout.strides[COLS] == self.pixel_bytes(index) as isize,
+            Kind::Resample { call, .. } => call.is_none(),
+            _ => false,
+        }
+    }
+
+    fn find_work(&mut self) {
+        let pass = self.pass;
+        for (index, step) in pass.steps.iter().enumerate() {
+            let idle = match &step.kind {
+                Kind::Constant(_) => true,
+                Kind::Load(_) => self.homes[index] == [Home::InPlace; MAX_PLANES],
+                Kind::Apron(_) => self.home(step.inputs[0]) == self.homes[index][0],
+                _ => false,
+            };
+            let stage = &mut self.stages[self.stage_of[index]];
+            stage.busy_steps.extend((!idle).then_some(index));
+            stage.bordered.extend(matches!(&step.kind, Kind::Apron(apron) if apron.radius[1] > 0).then_some(index));
+        }
+        let written = |sink: usize, (plane, &value): (usize, &Plane)| self.home(value) == Home::Output { sink, plane };
+        let busy = |&sink: &usize| !pass.sinks[sink].planes.iter().enumerate().all(|plane| written(sink, plane));
+        self.busy_sinks = (0..pass.sinks.len()).filter(busy).collect();
+    }
+
+    /// Hands out strip scratch, reusing that of planes that have been read for the last time.
+    fn give_scratch(&mut self) {
+        let steps = &self.pass.steps;
+        let mut last_read: PerStep<[usize; MAX_PLANES]> = (0..steps.len()).map(|index| [index; MAX_PLANES]).collect();
+        let step_reads = steps.iter().enumerate().map(|(index, step)| (index, &step.inputs));
+        for (reader, planes) in step_reads.chain(self.pass.sinks.iter().map(|sink| (usize::MAX, &sink.planes))) {
+            planes.iter().for_each(|plane| last_read[plane.step()][plane.index as usize] = reader);
+        }
+        let mut total = 0;
+        for (index, _) in steps.iter().enumerate().filter(|(_, step)| matches!(step.kind, Kind::Constant(_))) {
+            self.homes[index][0] = Home::Scratch(total);
+            total += self.pixel_bytes(index);
+        }
+        // The offset and size of each slot. Stages never interleave, so they share them.
+        let mut slots: PerStep<(usize, usize)> = SmallVec::new();
+        for stage in 0..self.stages.len() {
+            let mut free_from: PerStep<usize> = smallvec![0; slots.len()];
+            for position in 0..self.stages[stage].steps.len() {
+                let index = self.stages[stage].steps[position];
+                let size = self.pixel_bytes(index);
+                for plane in 0..if self.can_stay_in_place(index) { 0 } else { steps[index].planes } {
+                    if self.homes[index][plane] != Home::InPlace {
+                        continue;
+                    }
+                    let fits = |slot: usize| slots[slot].1 == size && free_from[slot] <= index;
+                    let slot = (0..slots.len()).find(|&slot| fits(slot)).unwrap_or_else(|| {
+                        slots.push((total, size));
+                        total += size;
+                        slots.len() - 1
+                    });
+                    free_from.resize(slots.len(), 0);
+                    free_from[slot] = last_read[index][plane].saturating_add(1);
+                    self.homes[index][plane] = Home::Scratch(slots[slot].0);
+                }
+            }
+        }
+        self.scratch_bytes_per_pixel = total;
+        let fitting = (STRIP_BYTES / total.max(1)).clamp(*STRIP_PIXELS.start(), *STRIP_PIXELS.end());
+        // A lone step that needs no scratch has nothing to keep in cache.
+        let fitting = if total == 0 && self.pass.sinks.len() == 1 { usize::MAX } else { 1 << fitting.ilog2() };
+        self.strip_pixels = fitting.min(self.pass.extent[COLS].next_multiple_of(*STRIP_PIXELS.start()));
+    }
+}

@@ -1,0 +1,117 @@
+//! Reads a block of a transposed view into plain rows, in square tiles that are turned in registers.
+
+use super::moves::copy_strided;
+use crate::settings::SimdLevel;
+use fearless_simd::{Simd, dispatch, prelude::*, u8x16, u16x8};
+
+/// A block has this many rows, so that it reads whole cache lines of its source.
+pub(super) const BLOCK_ROWS: usize = 64;
+
+/// A block in the order of its source: `lines` source rows, each of `length` consecutive pixels.
+#[derive(Clone, Copy)]
+struct Turn {
+    source: *const u8,
+    source_stride: isize,
+    target: *mut u8,
+    target_stride: isize,
+    lines: usize,
+    length: usize,
+}
+
+/// Copies `rows` by `cols` pixels to rows `target_row_bytes` apart. The source's row stride is plus or minus a pixel.
+///
+/// # Safety
+/// The pixels lie in valid memory, and each target row has room for them and 64 bytes more.
+pub(super) unsafe fn block(
+    level: SimdLevel,
+    corner: *const u8,
+    [row_stride, column_stride]: [isize; 2],
+    [rows, cols]: [usize; 2],
+    pixel_bytes: usize,
+    target: *mut u8,
+    target_row_bytes: usize,
+) {
+    // With rows in descending memory, start from the last and fill the target upwards.
+    let first = if row_stride < 0 { rows as isize - 1 } else { 0 };
+    let turn = Turn {
+        source: corner.wrapping_offset(first * row_stride),
+        source_stride: column_stride,
+        target: target.wrapping_offset(first * target_row_bytes as isize),
+        target_stride: row_stride.signum() * target_row_bytes as isize,
+        lines: cols,
+        length: rows,
+    };
+    // SAFETY: passed on from the caller.
+    if !dispatch!(level.token(), simd => unsafe { in_tiles(simd, turn, pixel_bytes) }) {
+        for line in 0..cols {
+            let (from, to) = (
+                turn.source.wrapping_offset(line as isize * column_stride),
+                turn.target.wrapping_add(line * pixel_bytes),
+            );
+            // SAFETY: one source row, and one target column, of the block.
+            unsafe { copy_strided(from, pixel_bytes as isize, to, turn.target_stride, pixel_bytes, rows) };
+        }
+    }
+}
+
+/// False if there is no tile for this pixel size, or the block is smaller than one.
+#[inline(always)]
+unsafe fn in_tiles<S: Simd>(simd: S, turn: Turn, pixel_bytes: usize) -> bool {
+    // SAFETY: the promises made to `block`.
+    unsafe {
+        match pixel_bytes {
+            1 => tiles::<S, u8x16<S>, 1>(simd, turn),
+            2 => tiles::<S, u16x8<S>, 2>(simd, turn),
+            3 => tiles::<S, S::u32s, 3>(simd, turn),
+            4 => tiles::<S, S::u32s, 4>(simd, turn),
+            8 => tiles::<S, S::u64s, 8>(simd, turn),
+            _ => false,
+        }
+    }
+}
+
+/// Three-byte pixels are spread to four bytes for the turn.
+#[inline(always)]
+unsafe fn tiles<S: Simd, V: SimdBase<S>, const PIXEL: usize>(simd: S, turn: Turn) -> bool {
+    let (side, bytes) = (V::LEN, V::ByteVector::LEN);
+    if turn.lines < side || turn.length < side * bytes.div_ceil(side * PIXEL) {
+        return false;
+    }
+    let spread = |skip: usize| V::ByteVector::from_fn(simd, |byte| (skip + byte / 4 * 3 + (byte % 4).min(2)) as u8);
+    let squeeze = V::ByteVector::from_fn(simd, |byte| ((byte / 3 * 4 + byte % 3) % bytes) as u8);
+    let spreads = [spread(0), spread(side)];
+    // The last tile in each direction overlaps the one before it.
+    for line in (0..turn.lines).step_by(side).map(|line| line.min(turn.lines - side)) {
+        for pixel in (0..turn.length).step_by(side).map(|pixel| pixel.min(turn.length - side)) {
+            // A whole vector of three-byte pixels could pass the end of the row, so there it is loaded earlier.
+            let early = usize::from(pixel * PIXEL + bytes > turn.length * PIXEL);
+            let mut vectors = [V::ByteVector::splat(simd, 0).bitcast::<V>(); 16];
+            for (index, vector) in vectors[..side].iter_mut().enumerate() {
+                let start = turn.source.wrapping_offset((line + index) as isize * turn.source_stride);
+                // SAFETY: the vector lies inside this row of the block.
+                let loaded = V::ByteVector::from_slice(simd, unsafe {
+                    std::slice::from_raw_parts(start.add(pixel * PIXEL - early * side), bytes)
+                });
+                *vector = V::from_bytes(if PIXEL == 3 { loaded.swizzle_dyn(spreads[early]) } else { loaded });
+            }
+            macro_rules! rounds {
+                ($($round:literal)*) => {$(
+                    if side > 1 << $round {
+                        let before = vectors;
+                        for pair in 0..side / 2 {
+                            (vectors[2 * pair], vectors[2 * pair + 1]) = before[pair].interleave(before[pair + side / 2]);
+                        }
+                    }
+                )*};
+            }
+            rounds!(0 1 2 3);
+            for (index, vector) in vectors[..side].iter().enumerate() {
+                let start = turn.target.wrapping_offset((pixel + index) as isize * turn.target_stride);
+                let vector = if PIXEL == 3 { vector.to_bytes().swizzle_dyn(squeeze) } else { vector.to_bytes() };
+                // SAFETY: surplus bytes fall on pixels that are written later, or in the row's spare room.
+                vector.store_slice(unsafe { std::slice::from_raw_parts_mut(start.add(line * PIXEL), bytes) });
+            }
+        }
+    }
+    true
+}

@@ -1,0 +1,202 @@
+//! The three forms that an operation's arithmetic takes, each written once over [`Lanes`](crate::lanes::Lanes):
+//! a [`Formula`] of single elements, a [`Fold`] over the taps of a window, and a [`Reducer`] of a whole image.
+//!
+//! Each becomes a type-erased kernel description holding its strip loops and its C text, which is all that the
+//! planner and the back ends ever see of it.
+#![allow(unsafe_code)]
+
+mod fold;
+mod pointwise;
+mod reduce;
+
+pub(crate) use fold::{FOLD_OVERREAD_ELEMENTS, Fold, FoldCall, Taps};
+pub(crate) use pointwise::{Call, Formula, formula};
+pub(crate) use reduce::{Partial, ReduceKernel, Reducer};
+
+use crate::DType;
+use crate::lanes::{Array, Bundle, CpuLanes, Lane, Lanes, Sink, Source, V};
+use crate::settings::SimdLevel;
+use crate::shape::MAX_PLANES;
+use smallvec::SmallVec;
+use std::mem::MaybeUninit;
+
+/// The values of a formula's parameters. They are kernel arguments, so a new value compiles nothing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Params {
+    pub words: SmallVec<[u64; 4]>,
+    pub dtypes: SmallVec<[DType; 8]>,
+}
+
+impl Params {
+    fn of(values: impl Bundle) -> Params {
+        let mut params = Params::default();
+        values.for_each_word(&mut |dtype, word| {
+            params.words.push(word);
+            params.dtypes.push(dtype);
+        });
+        params
+    }
+}
+
+/// Outputs travel as separate `&mut` arguments: that tells the vectoriser that they overlap nothing.
+type Output<'a> = &'a mut [MaybeUninit<u8>];
+
+/// A strip loop, compiled for each [`SimdLevel`].
+pub(crate) struct Strips<A>([unsafe fn(Output, Output, Output, Output, &A); SimdLevel::COUNT]);
+
+impl<A> Strips<A> {
+    /// # Safety
+    /// Each of `outputs` has room for `bytes`, and overlaps nothing else that the loop touches. `arguments` meets the
+    /// needs stated on its type.
+    #[inline]
+    unsafe fn run(&self, level: SimdLevel, outputs: &[*mut u8], bytes: usize, arguments: &A) {
+        let output = |index: usize| match outputs.get(index) {
+            // SAFETY: the caller vouches for the room.
+            Some(&pointer) => unsafe { std::slice::from_raw_parts_mut(pointer.cast(), bytes) },
+            None => &mut [],
+        };
+        // SAFETY: a `SimdLevel` in use is one that the CPU has; see `settings::simd_level`.
+        unsafe { self.0[level as usize](output(0), output(1), output(2), output(3), arguments) }
+    }
+}
+
+/// The lanes that a SIMD level offers for values of up to 1, 2 and 4 bytes. `Few` is for formulas with many values.
+trait Level {
+    /// Whether these are real registers, rather than arrays left to the compiler.
+    const HAS_VECTORS: bool;
+    #[cfg(target_arch = "x86_64")]
+    const IS_AVX512: bool = false;
+    type Bytes: CpuLanes;
+    type Halves: CpuLanes;
+    type Words: CpuLanes;
+    type FewWords: CpuLanes;
+}
+
+/// The lanes of a fold's own AVX-512 code.
+#[cfg(target_arch = "x86_64")]
+pub(crate) type Avx512Words = crate::lanes::Vector<fearless_simd::Avx512, u32, 2>;
+
+struct Portable;
+
+impl Level for Portable {
+    const HAS_VECTORS: bool = false;
+    type Bytes = Array;
+    type Halves = Array;
+    type Words = Array;
+    type FewWords = Array;
+}
+
+#[cfg(target_arch = "x86_64")]
+impl<S: crate::lanes::Instructions> Level for S {
+    const HAS_VECTORS: bool = true;
+    const IS_AVX512: bool = <S as crate::lanes::Instructions>::IS_AVX512;
+    type Bytes = crate::lanes::Vector<S, u8, 2>;
+    type Halves = crate::lanes::Vector<S, u16, 4>;
+    type Words = crate::lanes::Vector<S, u32, 4>;
+    type FewWords = crate::lanes::Vector<S, u32, 2>;
+}
+
+/// Declares a trait that holds `$body` compiled for each SIMD level, for every type that implements `$form`.
+/// As trait methods, the loops land in the code-generation unit of their operation, which keeps rebuilds short.
+/// The features are exactly those of `fearless_simd`'s levels, or its functions would not be inlined.
+macro_rules! strip_loops {
+    ($visibility:vis $name:ident for $form:ident, $arguments:ty, $body:ident) => {
+        $visibility trait $name: $form {
+            #[cfg(target_arch = "x86_64")]
+            const STRIPS: Strips<$arguments> = Strips([Self::baseline, Self::avx2, Self::avx512]);
+            #[cfg(not(target_arch = "x86_64"))]
+            const STRIPS: Strips<$arguments> = Strips([Self::baseline; SimdLevel::COUNT]);
+
+            unsafe fn baseline(a: Output, b: Output, c: Output, d: Output, arguments: &$arguments) {
+                // SAFETY: the promises made to `Strips::run`.
+                unsafe { $body::<Self, $crate::formula::Portable>(Planes::of(a, b, c, d), arguments) }
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
+            unsafe fn avx2(a: Output, b: Output, c: Output, d: Output, arguments: &$arguments) {
+                // SAFETY: as above.
+                unsafe { $body::<Self, fearless_simd::Avx2>(Planes::of(a, b, c, d), arguments) }
+            }
+
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "adx,aes,avx512bitalg,avx512bw,avx512cd,avx512dq,avx512f,avx512ifma,avx512vbmi")]
+            #[target_feature(enable = "avx512vbmi2,avx512vl,avx512vnni,avx512vpopcntdq,bmi1,bmi2,cmpxchg16b,fma,fxsr")]
+            #[target_feature(enable = "gfni,lzcnt,movbe,pclmulqdq,popcnt,rdrand,rdseed,sha,vaes,vpclmulqdq,xsave")]
+            #[target_feature(enable = "xsavec,xsaveopt,xsaves")]
+            unsafe fn avx512(a: Output, b: Output, c: Output, d: Output, arguments: &$arguments) {
+                // SAFETY: as above.
+                unsafe { $body::<Self, fearless_simd::Avx512>(Planes::of(a, b, c, d), arguments) }
+            }
+        }
+        impl<F: $form> $name for F {}
+    };
+}
+use strip_loops;
+
+/// The most inputs that a formula takes: the 25 pixels of a 5x5 window.
+pub(crate) const MAX_INPUTS: usize = 25;
+
+/// One element of each of several strips, at any alignment.
+#[derive(Clone, Copy)]
+struct Planes<const N: usize> {
+    starts: [*mut u8; N],
+    index: usize,
+}
+
+impl Planes<MAX_PLANES> {
+    #[inline(always)]
+    fn of(a: Output, b: Output, c: Output, d: Output) -> Self {
+        let starts = [a.as_mut_ptr().cast(), b.as_mut_ptr().cast(), c.as_mut_ptr().cast(), d.as_mut_ptr().cast()];
+        Planes { starts, index: 0 }
+    }
+}
+
+impl<const N: usize> Planes<N> {
+    /// # Safety
+    /// `list` holds `count` pointers.
+    #[inline(always)]
+    unsafe fn from_list(list: *const *const u8, count: usize) -> Self {
+        let mut starts = [std::ptr::null_mut(); N];
+        for index in 0..count {
+            // SAFETY: the caller vouches for `list`.
+            starts[index] = unsafe { *list.add(index) }.cast_mut();
+        }
+        Planes { starts, index: 0 }
+    }
+
+    /// # Safety
+    /// Each strip that is then read or written holds a whole set of lanes from element `index` on.
+    #[inline(always)]
+    unsafe fn at(&mut self, index: usize) -> &mut Self {
+        self.index = index;
+        self
+    }
+}
+
+impl<L: CpuLanes, const N: usize> Source<L> for Planes<N> {
+    #[inline(always)]
+    fn get<T: Lane>(&mut self, position: usize) -> V<L, T> {
+        // SAFETY: promised by the caller of `at`.
+        V(unsafe { L::load(self.starts[position].cast::<T>().add(self.index)) })
+    }
+}
+
+impl<L: CpuLanes, const N: usize> Sink<L> for Planes<N> {
+    #[inline(always)]
+    fn put<T: Lane>(&mut self, position: usize, value: V<L, T>) {
+        // SAFETY: promised by the caller of `at`.
+        unsafe { L::store(self.starts[position].cast::<T>().add(self.index), value.0) }
+    }
+}
+
+/// The words of a [`Params`] that was made from the bundle being read.
+struct Words(*const u64);
+
+impl<L: Lanes> Source<L> for Words {
+    #[inline(always)]
+    fn get<T: Lane>(&mut self, position: usize) -> V<L, T> {
+        // SAFETY: `Params::of` wrote one word for each position.
+        V::new(T::from_word(unsafe { *self.0.add(position) }))
+    }
+}

@@ -1,0 +1,176 @@
+//! Formulas of single elements.
+
+use super::{Level, MAX_INPUTS, Output, Params, Planes, Strips, Words, strip_loops};
+use crate::DType;
+use crate::lanes::{Bundle, CpuLanes, Lane, Lanes, Of, Scalar, Text, c_function};
+use crate::settings::SimdLevel;
+use crate::shape::MAX_PLANES;
+use std::any::TypeId;
+
+/// Arithmetic on one element of each input.
+///
+/// With one output it applies to every channel alike. With several, each input is a one-channel image and the outputs,
+/// all of one type, are the result's channels.
+pub(crate) trait Formula: Sized + 'static {
+    const NAME: &'static str;
+    /// Roughly the vector instructions it takes for 16 elements. The planner weighs recomputing against storing by it.
+    const COST: u32;
+    type In: Bundle;
+    type Params: Bundle;
+    type Out: Bundle;
+
+    fn apply<L: Lanes>(inputs: Of<L, Self::In>, params: Of<L, Self::Params>) -> Of<L, Self::Out>;
+
+    /// This formula with the given parameters.
+    fn with(params: Self::Params) -> Call {
+        Call { kernel: &const { PointKernel::of::<Self>() }, params: Params::of(params) }
+    }
+}
+
+/// Declares a [`Formula`]. The body sees the lanes as `L`.
+macro_rules! formula {
+    ($(
+        $(#[$doc:meta])*
+        $visibility:vis $name:ident [$($generic:ident: $bound:path),* $(; $constant:ident: $kind:ty)?]
+        $label:literal cost $cost:literal
+        |$inputs:tt: $in:ty, $params:tt: $params_type:ty| -> $out:ty $body:block
+    )*) => {$(
+        $(#[$doc])*
+        $visibility struct $name<$($generic,)* $(const $constant: $kind)?>(std::marker::PhantomData<($($generic,)*)>);
+
+        impl<$($generic: $bound,)* $(const $constant: $kind)?> $crate::formula::Formula
+            for $name<$($generic,)* $($constant)?>
+        {
+            const NAME: &'static str = $label;
+            const COST: u32 = $cost;
+            type In = $in;
+            type Params = $params_type;
+            type Out = $out;
+
+            #[inline(always)]
+            fn apply<L: $crate::lanes::Lanes>(
+                $inputs: $crate::lanes::Of<L, $in>,
+                $params: $crate::lanes::Of<L, $params_type>,
+            ) -> $crate::lanes::Of<L, $out> $body
+        }
+    )*};
+}
+pub(crate) use formula;
+
+/// A [`Formula`] with its types erased.
+pub(crate) struct PointKernel {
+    pub id: TypeId,
+    pub name: &'static str,
+    pub cost: u32,
+    pub inputs: usize,
+    input_type: fn(usize) -> DType,
+    pub outputs: usize,
+    pub dtype: DType,
+    /// Writes a C function of the given name, taking the inputs, the parameters and pointers to the outputs.
+    pub c_function: fn(&str) -> String,
+    strips: Strips<Arguments>,
+}
+
+impl PointKernel {
+    pub fn input_types(&self) -> impl Iterator<Item = DType> {
+        (0..self.inputs).map(self.input_type)
+    }
+
+    const fn of<F: Formula>() -> PointKernel {
+        PointKernel {
+            id: TypeId::of::<F>(),
+            name: F::NAME,
+            cost: F::COST,
+            inputs: F::In::LEN,
+            input_type: F::In::dtype,
+            outputs: F::Out::LEN,
+            dtype: F::Out::FIRST,
+            c_function: |name| c_function::<(F::In, F::Params), F::Out>(name, |(x, p)| F::apply::<Text>(x, p)),
+            strips: F::STRIPS,
+        }
+    }
+}
+
+/// A formula and the values of its parameters.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub kernel: &'static PointKernel,
+    pub params: Params,
+}
+
+impl Call {
+    /// Applies a formula of one input to host data, and gives its outputs one after another.
+    pub fn map<A: Lane, B: Lane>(&self, input: &[A]) -> Vec<B> {
+        assert!(
+            self.kernel.input_types().eq([A::DTYPE]) && self.kernel.dtype == B::DTYPE,
+            "wrong types for {}",
+            self.kernel.name
+        );
+        let mut results = vec![B::ZERO; self.kernel.outputs * input.len()];
+        let start = results.as_mut_ptr();
+        let outputs: [*mut u8; MAX_PLANES] =
+            std::array::from_fn(|output| start.wrapping_add(output * input.len()).cast());
+        // SAFETY: the types were just checked, and each output has the input's length.
+        unsafe {
+            self.run(
+                crate::settings::simd_level(),
+                &[input.as_ptr().cast()],
+                &outputs[..self.kernel.outputs],
+                input.len(),
+            )
+        };
+        results
+    }
+
+    /// Applies the formula to `count` elements.
+    ///
+    /// # Safety
+    /// There is one pointer for each input and output, to `count` elements of its type. Outputs overlap nothing.
+    #[inline]
+    pub unsafe fn run(&self, level: SimdLevel, inputs: &[*const u8], outputs: &[*mut u8], count: usize) {
+        debug_assert!(inputs.len() == self.kernel.inputs && outputs.len() == self.kernel.outputs);
+        let arguments = Arguments { inputs: inputs.as_ptr(), params: self.params.words.as_ptr(), count };
+        // SAFETY: passed on from the caller.
+        unsafe { self.kernel.strips.run(level, outputs, count * self.kernel.dtype.size(), &arguments) }
+    }
+}
+
+struct Arguments {
+    inputs: *const *const u8,
+    params: *const u64,
+    count: usize,
+}
+
+strip_loops!(PointStrips for Formula, Arguments, strip);
+
+/// From this cost on, a formula is one long chain of dependent instructions, and needs several vectors in step.
+const LONG_FORMULA_COST: u32 = 20;
+
+#[inline(always)]
+unsafe fn strip<F: Formula, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
+    // SAFETY: `Call::run` is promised `count` elements behind each pointer.
+    unsafe {
+        if const { S::HAS_VECTORS && F::COST >= LONG_FORMULA_COST && <(F::In, (F::Params, F::Out))>::WIDEST <= 4 }
+            && arguments.count >= S::Words::COUNT
+        {
+            return in_lanes::<F, S::Words>(outputs, arguments);
+        }
+        in_lanes::<F, Scalar>(outputs, arguments)
+    }
+}
+
+#[inline(always)]
+unsafe fn in_lanes<F: Formula, L: CpuLanes>(
+    mut outputs: Planes<MAX_PLANES>,
+    &Arguments { inputs, params, count }: &Arguments,
+) {
+    let params = F::Params::read::<L>(&mut Words(params), 0);
+    // SAFETY: there are at least `L::COUNT` elements, and the last set of lanes overlaps the one before it.
+    unsafe {
+        let mut inputs = Planes::<MAX_INPUTS>::from_list(inputs, F::In::LEN);
+        for step in 0..count.div_ceil(L::COUNT) {
+            let index = if L::COUNT == 1 { step } else { (step * L::COUNT).min(count - L::COUNT) };
+            F::Out::write(F::apply::<L>(F::In::read(inputs.at(index), 0), params), outputs.at(index), 0);
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! Writes the C statements that compute a plane at a position.
+
+use super::design::{Design, LOCAL_ENTRIES, MAX_UNROLLED_RESAMPLE_TAPS, Run, Tile, is_unrolled};
+use crate::Border;
+use crate::formula::{FoldCall, Params};
+use crate::graph::{Footprints, Window};
+use crate::lanes::c_type;
+use crate::plan::pass::{Access, Kind, Orientation, Pass, Plane};
+use crate::shape::{Axis, ROWS};
+use std::any::TypeId;
+
+/// A position, as C expressions.
+#[derive(Clone, PartialEq)]
+pub(super) struct At {
+    pub y: String,
+    pub x: String,
+    /// How far outside the group's tile it can be, or `None` if that is not known.
+    pub halo: Option<[usize; 2]>,
+    /// Whether it is pixel `k` of the thread's own run, which is loaded in vectors.
+    pub in_run: bool,
+}
+
+pub(super) struct Writer<'a> {
+    pub pass: &'a Pass,
+    pub design: &'a Design,
+    pub functions: String,
+    pub body: String,
+    /// Tiles that are ready to be read.
+    pub filled: Vec<Tile>,
+    /// The loads that the statements so far expect in vectors.
+    pub vector_loads: Vec<usize>,
+    function_names: Vec<(TypeId, String)>,
+    /// The variables in scope, and how many there were when each open block began.
+    known: Vec<(Plane, At, String)>,
+    blocks: Vec<usize>,
+    variables: usize,
+}
+
+/// Appends a line to the kernel's body.
+macro_rules! emit {
+    ($writer:expr, $($line:tt)+) => {{
+        let line = format!($($line)+);
+        $writer.line(&line)
+    }};
+}
+pub(super) use emit;
+
+impl<'a> Writer<'a> {
+    pub fn new(pass: &'a Pass, design: &'a Design) -> Writer<'a> {
+        Writer {
+            pass,
+            design,
+            functions: String::new(),
+            body: String::new(),
+            filled: Vec::new(),
+            vector_loads: Vec::new(),
+            function_names: Vec::new(),
+            known: Vec::new(),
+            blocks: Vec::new(),
+            variables: 0,
+        }
+    }
+
+    /// A line that starts with `}` closes a block, and one that ends with `{` opens one.
+    pub fn line(&mut self, line: &str) {
+        if line.starts_with('}') {
+            self.known.truncate(self.blocks.pop().expect("blocks are balanced"));
+        }
+        self.body.extend([&"  ".repeat(self.blocks.len() + 1), line, "\n"]);
+        if line.ends_with('{') {
+            self.blocks.push(self.known.len());
+        }
+    }
+
+    /// The name of a formula's C function, which is written the first time that it is needed.
+    pub fn function(&mut self, id: TypeId, label: &str, write: fn(&str) -> String) -> String {
+        if let Some((_, name)) = self.function_names.iter().find(|(known, _)| *known == id) {
+            return name.clone();
+        }
+        let name =
+            format!("{}_{}", label.replace(|c: char| !c.is_ascii_alphanumeric(), "_"), self.function_names.len());
+        self.functions.extend([write(&name).as_str(), "\n"]);
+        self.function_names.push((id, name.clone()));
+        name
+    }
+
+    fn fresh(&mut self) -> String {
+        self.variables += 1;
+        format!("v{}", self.variables)
+    }
+
+    fn define(&mut self, c_type: &str, expression: &str) -> String {
+        let name = self.fresh();
+        emit!(self, "const {c_type} {name} = {expression};");
+        name
+    }
+
+    fn declare(&mut self, c_type: &str) -> String {
+        let name = self.fresh();
+        emit!(self, "{c_type} {name};");
+        name
+    }
+
+    /// An element of a tile, given the position of the tile's corner in `top` and `left`.
+    pub fn in_tile(&self, tile: Tile, y: &str, x: &str) -> String {
+        let (Plane { step, index }, [down, across]) = (tile.plane, tile.halo);
+        format!("tile{step}_{index}[({y} - top + {down}) * {} + ({x} - left + {across})]", self.design.pitch(tile.halo))
+    }
+
+    /// The element of a load or a store at a position, as an lvalue.
+    pub fn element(
+        &self,
+        name: &str,
+        access: &Access,
+        plane: Plane,
+        planes: usize,
+        position: usize,
+        at: &At,
+    ) -> String {
+        let dtype = self.pass.dtype(plane);
+        let (size, pixel) = (dtype.size(), planes * dtype.size());
+        let within = match Run::of(access, planes, size) {
+            Run::Interleaved => format!("(i64){} * {pixel} + {}", at.x, position * size),
+            Run::Reversed => format!("(i64){} * -{pixel} + {}", at.x, position * size),
+            Run::Planar => format!("(i64){} * {size} + {position} * {name}_plane", at.x),
+            Run::Scattered => format!("{} * {name}_column + {position} * {name}_plane", at.x),
+        };
+        let constant = if name.starts_with("out") { "" } else { "const " };
+        format!("*(GLOBAL {constant}{dtype}*)({name} + {} * {name}_row + {within})", at.y)
+    }
+
+    /// The same element among the words of the thread's run.
+    pub fn in_words(&self, name: &str, run: Run, planes: usize, position: usize) -> String {
+        let pixels = self.design.pixels;
+        match run {
+            Run::Reversed => format!("{name}_words, ({} - k) * {planes} + {position}", pixels - 1),
+            Run::Planar => format!("{name}_words, {} + k", position * pixels),
+            _ => format!("{name}_words, k * {planes} + {position}"),
+        }
+    }
+
+    /// A C expression for `plane` at a position inside its frame.
+    pub fn value(&mut self, plane: Plane, at: &At) -> String {
+        if let Some((.., name)) = self.known.iter().rfind(|(known, position, _)| *known == plane && position == at) {
+            return name.clone();
+        }
+        let (index, step) = (plane.step(), &self.pass.steps[plane.step()]);
+        let holds = |tile: &&Tile| {
+            let covers = at.halo.is_some_and(|halo| halo[0] <= tile.halo[0] && halo[1] <= tile.halo[1]);
+            covers && (tile.plane == plane || self.pass.steps[tile.plane.step()].inputs[..] == [plane])
+        };
+        let expression = match (self.filled.iter().find(holds), &step.kind) {
+            (_, Kind::Constant(_)) => return format!("s{index}_value"),
+            (Some(&tile), _) => self.in_tile(tile, &at.y, &at.x),
+            (_, Kind::Load(access)) => {
+                let (name, run) = (format!("s{index}"), Run::of(access, step.planes, step.dtype.size()));
+                if at.in_run && self.design.vector_bytes(run, step.planes, step.dtype.size()).is_some() {
+                    self.vector_loads.push(index);
+                    format!("GET_{}({})", step.dtype, self.in_words(&name, run, step.planes, plane.index as usize))
+                } else {
+                    self.element(&name, access, plane, step.planes, plane.index as usize, at)
+                }
+            }
+            (_, Kind::Position(_)) => {
+                format!("(int)s{index} + {} * (int)s{index}_row + {} * (int)s{index}_column", at.y, at.x)
+            }
+            (_, Kind::Lookup { entries, .. }) => {
+                let bits = 8 * self.pass.dtype(step.inputs[0]).size();
+                let value = format!("(u32)(u{bits}){}", self.value(step.inputs[0], at));
+                match *entries <= LOCAL_ENTRIES {
+                    true if bits == 8 => format!("table{index}[{value}]"),
+                    true => format!("table{index}[min({value}, {}u)]", LOCAL_ENTRIES - 1),
+                    false => self.table_entry(index, &value),
+                }
+            }
+            (_, Kind::Apron(_)) => return self.value(step.inputs[0], at),
+            (_, Kind::Resample { call, footprints, output }) => {
+                self.resample(index, call.as_ref(), footprints, *output, at)
+            }
+            (_, Kind::Pointwise(call)) => {
+                let name = self.function(call.kernel.id, call.kernel.name, call.kernel.c_function);
+                let inputs: Vec<String> = step.inputs.iter().map(|&input| self.value(input, at)).collect();
+                return self.call_for_planes(plane, at, &name, [inputs, params(index, &call.params)].concat());
+            }
+            (_, Kind::Filter { call, window, orientation }) => {
+                return self.filter(plane, call, window, *orientation, at);
+            }
+        };
+        let name = self.define(c_type(step.dtype), &expression);
+        self.known.push((plane, at.clone(), name.clone()));
+        name
+    }
+
+    /// Entry `position` of a look-up step's table in global memory.
+    pub fn table_entry(&self, step: usize, position: &str) -> String {
+        let offset = format!("s{step}_offset + min((u32){position}, (u32)s{step}_last) * s{step}_stride");
+        format!("*(GLOBAL const {}*)(s{step}_table + {offset})", self.pass.steps[step].dtype)
+    }
+
+    fn call(&mut self, function: &str, inputs: &[String], outputs: &[String]) {
+        let arguments: Vec<String> =
+            inputs.iter().cloned().chain(outputs.iter().map(|output| format!("&{output}"))).collect();
+        emit!(self, "{function}({});", arguments.join(", "));
+    }
+
+    /// Calls a function that gives every plane of a step, and returns the name of `plane`.
+    fn call_for_planes(&mut self, plane: Plane, at: &At, function: &str, inputs: Vec<String>) -> String {
+        let step = &self.pass.steps[plane.step()];
+        let outputs: Vec<String> = (0..step.planes).map(|_| self.declare(c_type(step.dtype))).collect();
+        self.call(function, &inputs, &outputs);
+        let siblings =
+            outputs.iter().zip(0..).map(|(name, index)| (Plane { index, ..plane }, at.clone(), name.clone()));
+        self.known.extend(siblings);
+        outputs[plane.index as usize].clone()
+    }
+
+    /// Starts a fold, and gives the name of its functions, its state and its parameters.
+    fn start_fold(&mut self, step: usize, call: &FoldCall) -> (String, Vec<String>, Vec<String>) {
+        let name = self.function(call.kernel.id, call.kernel.name, call.kernel.c_functions);
+        let state: Vec<String> = (call.kernel.state)().into_iter().map(|dtype| self.declare(c_type(dtype))).collect();
+        let params = params(step, &call.params);
+        self.call(&format!("{name}_start"), &params, &state);
+        (name, state, params)
+    }
+
+    fn filter(&mut self, plane: Plane, call: &FoldCall, window: &Window, orientation: Orientation, at: &At) -> String {
+        let (index, inputs) = (plane.step(), &self.pass.steps[plane.step()].inputs);
+        let centre = self.tap(inputs, &at.y, &at.x);
+        let (name, state, params) = self.start_fold(index, call);
+        let visit = |writer: &mut Self, down: String, right: String, tap: String| {
+            let values = writer.tap(inputs, &format!("({} + {down})", at.y), &format!("({} + {right})", at.x));
+            let weight = format!("((GLOBAL const {}*)s{index}_weights)[{tap}]", call.kernel.weight);
+            writer.call(&format!("{name}_tap"), &[&state[..], &centre, &values, &[weight], &params].concat(), &state);
+        };
+        if is_unrolled(&window.taps) {
+            for (tap, &offset) in window.taps.iter().enumerate() {
+                let [down, right] = orientation.offset(offset);
+                visit(self, down.to_string(), right.to_string(), tap.to_string());
+            }
+        } else {
+            let tap = self.fresh();
+            emit!(self, "for (int {tap} = 0; {tap} < {}; {tap}++) {{", window.taps.len());
+            let [down, right] = [0, 1]
+                .map(|axis| self.define("int", &format!("((GLOBAL const int*)s{index}_taps)[2 * {tap} + {axis}]")));
+            visit(self, down, right, tap);
+            self.line("}");
+        }
+        self.call_for_planes(plane, at, &format!("{name}_finish"), [state, centre, params].concat())
+    }
+
+    /// The values of a filter's aprons at a position that may be outside the image.
+    fn tap(&mut self, aprons: &[Plane], y: &str, x: &str) -> Vec<String> {
+        let tiles: Vec<Tile> =
+            aprons.iter().filter_map(|&apron| self.filled.iter().find(|tile| tile.plane == apron).copied()).collect();
+        match tiles.is_empty() {
+            true => self.bordered(aprons, y, x, None),
+            false => tiles.into_iter().map(|tile| self.in_tile(tile, y, x)).collect(),
+        }
+    }
+
+    /// Computes planes of one frame and border at a position that may be outside the image.
+    /// With a `halo`, the position stays within that of the group's tile.
+    pub fn bordered(&mut self, planes: &[Plane], y: &str, x: &str, halo: Option<[usize; 2]>) -> Vec<String> {
+        let step = &self.pass.steps[planes[0].step()];
+        let border = if let Kind::Apron(apron) = &step.kind { apron.border } else { None };
+        let frame = format!("frame{}", step.frame);
+        let [inner_y, inner_x] =
+            [(0, y, "top", "bottom"), (1, x, "left", "right")].map(|(axis, position, low, high)| {
+                let inside = match border {
+                    Some(Border::Reflect) => format!("mirror({position}, {frame}_{low}, {frame}_{high}, 0)"),
+                    Some(Border::Reflect101) => format!("mirror({position}, {frame}_{low}, {frame}_{high}, 1)"),
+                    _ => format!("min(max({position}, {frame}_{low}), {frame}_{high} - 1)"),
+                };
+                // Where the tile overhangs the image, positions that nothing needs can mirror to outside the tile.
+                let in_tile = halo.map(|halo| {
+                    let last = self.design.tile_extent(halo)[axis] - halo[axis] - 1;
+                    format!("min(max({inside}, {low} - {}), {low} + {last})", halo[axis])
+                });
+                self.define("int", &in_tile.unwrap_or(inside))
+            });
+        let at = At { y: inner_y, x: inner_x, halo, in_run: false };
+        let value = |plane: &Plane| match (self.value(*plane, &at), border) {
+            (value, Some(Border::Constant(_))) => {
+                format!("({} == {y} && {} == {x} ? {value} : s{}_fill)", at.y, at.x, plane.step)
+            }
+            (value, _) => value,
+        };
+        planes.iter().map(value).collect()
+    }
+
+    fn resample(
+        &mut self,
+        index: usize,
+        call: Option<&FoldCall>,
+        footprints: &Footprints,
+        output: Axis,
+        at: &At,
+    ) -> String {
+        let (step, along_rows) = (&self.pass.steps[index], output.from as usize == ROWS);
+        let first =
+            self.define("int", &format!("s{index}_start + s{index}_step * {}", if along_rows { &at.y } else { &at.x }));
+        let read = |writer: &mut Self, entry: &str| {
+            let position = writer.define("int", &format!("((GLOBAL const int*)s{index}_positions)[{entry}]"));
+            let (y, x) = if along_rows { (position, at.x.clone()) } else { (at.y.clone(), position) };
+            writer.value(step.inputs[0], &At { y, x, halo: None, in_run: false })
+        };
+        let Some(call) = call else { return read(self, &first) };
+        let ((name, state, params), tap) = (self.start_fold(index, call), self.fresh());
+        match footprints.taps {
+            taps @ ..=MAX_UNROLLED_RESAMPLE_TAPS => {
+                emit!(self, "UNROLL for (int {tap} = 0; {tap} < {taps}; {tap}++) {{")
+            }
+            _ => emit!(self, "for (int {tap} = 0; {tap} < s{index}_taps; {tap}++) {{"),
+        }
+        let entry = format!("{tap} * s{index}_extent + {first}");
+        let value = read(self, &entry);
+        let weight = format!("((GLOBAL const {}*)s{index}_weights)[{entry}]", call.kernel.weight);
+        self.call(&format!("{name}_tap"), &[&state[..], &["0".into(), value, weight], &params].concat(), &state);
+        self.line("}");
+        let result = self.declare(c_type(step.dtype));
+        self.call(
+            &format!("{name}_finish"),
+            &[state, vec!["0".into()], params].concat(),
+            std::slice::from_ref(&result),
+        );
+        result
+    }
+}
+
+fn params(step: usize, params: &Params) -> Vec<String> {
+    (0..params.words.len()).map(|position| format!("s{step}_p{position}")).collect()
+}

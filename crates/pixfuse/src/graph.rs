@@ -1,0 +1,275 @@
+//! The lazy graph: what has been asked for.
+//!
+//! A node is an immutable value. It starts pending, as an operation on other nodes, or stored. Storing a pending node
+//! releases its inputs. Pending graphs stay small (see [`MAX_PENDING_NODES`]), so recursion over them is shallow.
+
+use crate::error::{Result, invalid};
+use crate::formula::{Call, FoldCall, ReduceKernel};
+use crate::memory::{Buffer, Stored};
+use crate::shape::{Dims, IndexMap, MAX_PLANES, check_size, elements};
+use crate::{Border, DType, Device, evaluate};
+use foldhash::HashSet;
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::{SmallVec, smallvec};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A node with more pending work than this behind it is evaluated at once, which also bounds a kernel's size.
+const MAX_PENDING_NODES: usize = 192;
+
+/// So is one that keeps alive more than this, and more than [`MAX_HELD_COPIES`] times its own size.
+const MAX_HELD_BYTES: usize = 128 << 20;
+const MAX_HELD_COPIES: usize = 8;
+
+#[derive(Clone)]
+pub(crate) enum Op {
+    /// The bits of each channel's value. With more channels than these, all have the first value.
+    Constant([u64; MAX_PLANES]),
+    /// Each element's coordinate on an axis, as `i32`.
+    Position(usize),
+    View(IndexMap),
+    /// The inputs one after another along an axis.
+    Concat(usize),
+    Pointwise(Call),
+    /// Looks the first input up in the second, a row of entries with one channel or as many as the first has.
+    /// An index past the end gives the last entry.
+    Lookup,
+    Filter(FoldCall, Arc<Window>),
+    Resample(Option<FoldCall>, Arc<Footprints>),
+    /// Over rows and columns.
+    Reduce(&'static ReduceKernel),
+    /// Counts each value of the input in the column of that number. Other values are skipped.
+    Histogram,
+}
+
+/// The taps of a filter.
+pub(crate) struct Window {
+    /// Rows down and columns right of the centre.
+    pub taps: Vec<[i32; 2]>,
+    /// One for each tap, of the fold's weight type.
+    pub weights: Arc<Buffer>,
+    /// How far the taps reach, in rows and in columns.
+    pub radius: [usize; 2],
+    /// Never `Wrap`: a wrapped border is built from index maps. A constant has a value for each channel or input.
+    pub border: Border,
+}
+
+/// The source positions that each output position of a resampler reads, along one axis.
+pub(crate) struct Footprints {
+    pub name: &'static str,
+    /// Unique to these contents, for caches.
+    pub id: u64,
+    pub axis: usize,
+    pub taps: usize,
+    /// The number of output positions.
+    pub extent: usize,
+    /// `i32` source positions, tap by tap. Those of one output lie within `taps` consecutive positions.
+    pub positions: Arc<Buffer>,
+    /// In the same order. Without weights there is one tap, which is copied.
+    pub weights: Option<Arc<Buffer>>,
+}
+
+impl Footprints {
+    pub fn new(
+        name: &'static str,
+        axis: usize,
+        taps: usize,
+        positions: Vec<i32>,
+        weights: Option<Arc<Buffer>>,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (id, extent) = (NEXT_ID.fetch_add(1, Relaxed), positions.len() / taps);
+        Footprints { name, id, axis, taps, extent, positions: Buffer::from_vec(positions), weights }
+    }
+
+    pub fn position(&self, tap: usize, output: usize) -> isize {
+        bytemuck::cast_slice::<u8, i32>(self.positions.host().as_bytes())[tap * self.extent + output] as isize
+    }
+}
+
+impl Op {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Op::Constant(_) => "constant",
+            Op::Position(_) => "position",
+            Op::View(_) => "view",
+            Op::Concat(_) => "concat",
+            Op::Pointwise(call) => call.kernel.name,
+            Op::Lookup => "lut",
+            Op::Filter(call, _) => call.kernel.name,
+            Op::Resample(_, footprints) => footprints.name,
+            Op::Reduce(kernel) => kernel.name,
+            Op::Histogram => "histogram",
+        }
+    }
+}
+
+pub(crate) type Inputs = SmallVec<[Arc<Node>; 3]>;
+
+#[derive(Clone)]
+pub(crate) enum State {
+    Stored(Stored),
+    Pending(Op, Inputs),
+}
+
+pub(crate) struct Node {
+    pub dims: Dims,
+    pub dtype: DType,
+    /// `None` until an image is placed: it then goes wherever the work that uses it runs.
+    pub device: Option<Device>,
+    /// Whether it may read memory that is only borrowed for the lifetime of the image that it came from.
+    pub borrows: bool,
+    /// What `explain` should say about how a stored node came to be.
+    pub note: Option<&'static str>,
+    state: Mutex<State>,
+    /// An upper bound on what the node holds, as of when it was made.
+    load: Load,
+}
+
+#[derive(Clone, Copy)]
+struct Load {
+    nodes: usize,
+    bytes: usize,
+}
+
+impl Node {
+    pub fn stored(dims: Dims, dtype: DType, device: Option<Device>, stored: Stored, borrows: bool) -> Arc<Node> {
+        let load = Load { nodes: 0, bytes: stored.buffer.len() };
+        Arc::new(Node { dims, dtype, device, borrows, note: None, state: Mutex::new(State::Stored(stored)), load })
+    }
+
+    /// A result that was computed outside the graph.
+    pub fn noted(note: &'static str, dims: Dims, dtype: DType, device: Option<Device>, stored: Stored) -> Arc<Node> {
+        let mut node = Node::stored(dims, dtype, device, stored, false);
+        Arc::get_mut(&mut node).expect("just made").note = Some(note);
+        node
+    }
+
+    /// Records an operation. Fails if the inputs are on two devices or the result is past the size limits.
+    pub fn record(op: Op, inputs: Inputs, dims: Dims, dtype: DType) -> Result<Arc<Node>> {
+        let mut device = None;
+        for other in inputs.iter().filter_map(|input| input.device) {
+            let first = *device.get_or_insert(other);
+            if first != other {
+                return Err(invalid!("{}: the inputs are on {first} and {other}; move one of them first", op.name()));
+            }
+        }
+        Node::record_on(device, op, inputs, dims, dtype)
+    }
+
+    pub fn record_on(device: Option<Device>, op: Op, inputs: Inputs, dims: Dims, dtype: DType) -> Result<Arc<Node>> {
+        check_size(dims)?;
+        let own_bytes = elements(dims) * dtype.size();
+        if own_bytes == 0 {
+            // So no pass ever runs over nothing.
+            return Ok(Node::stored(dims, dtype, device, Stored::allocate(Device::Cpu, dims, dtype)?, false));
+        }
+        let largest = inputs.iter().map(|input| input.bytes()).fold(own_bytes, usize::max);
+        let too_much = |load: Load| {
+            load.nodes > MAX_PENDING_NODES || load.bytes > MAX_HELD_BYTES.max(largest.saturating_mul(MAX_HELD_COPIES))
+        };
+        let mut load = inputs.iter().fold(Load { nodes: 1, bytes: 0 }, |sum, input| Load {
+            nodes: sum.nodes + input.load.nodes,
+            // An input that is pending now may be stored by the time the next node is recorded.
+            bytes: sum.bytes.saturating_add(input.load.bytes.max(input.bytes())),
+        });
+        if too_much(load) {
+            // The bound counts a shared node once for each path to it.
+            load = exact_load(&inputs);
+        }
+        if too_much(load) {
+            let pending = inputs.iter().filter_map(Node::worth_storing).collect::<Inputs>();
+            evaluate::store(evaluate::device_for(device), &pending)?;
+            load = exact_load(&inputs);
+        }
+        let borrows = inputs.iter().any(|input| input.borrows);
+        Ok(Arc::new(Node {
+            dims,
+            dtype,
+            device,
+            borrows,
+            note: None,
+            state: Mutex::new(State::Pending(op, inputs)),
+            load,
+        }))
+    }
+
+    /// A view of this node.
+    pub fn view(self: &Arc<Node>, map: IndexMap, dims: Dims) -> Result<Arc<Node>> {
+        if map == IndexMap::IDENTITY && dims == self.dims {
+            return Ok(self.clone());
+        }
+        Node::record(Op::View(map), smallvec![self.clone()], dims, self.dtype)
+    }
+
+    /// A pending node with the same value, placed on `device`. Storing it makes a dense copy.
+    pub fn alias_on(self: &Arc<Node>, device: Option<Device>) -> Result<Arc<Node>> {
+        Node::record_on(device, Op::View(IndexMap::IDENTITY), smallvec![self.clone()], self.dims, self.dtype)
+    }
+
+    /// The node that this one is a view of, or itself, and the map to it.
+    pub fn base(self: &Arc<Node>) -> (Arc<Node>, IndexMap) {
+        let (mut node, mut map) = (self.clone(), IndexMap::IDENTITY);
+        loop {
+            let source = match &*node.state() {
+                State::Pending(Op::View(view), inputs) => Some((inputs[0].clone(), view.through(map))),
+                _ => None,
+            };
+            match source {
+                Some(source) => (node, map) = source,
+                None => return (node, map),
+            }
+        }
+    }
+
+    /// The pending node that does the work behind this one, looking through views.
+    fn worth_storing(self: &Arc<Node>) -> Option<Arc<Node>> {
+        match self.state().clone() {
+            State::Stored(_) | State::Pending(Op::Constant(_) | Op::Position(_), _) => None,
+            State::Pending(Op::View(_), inputs) if !matches!(*inputs[0].state(), State::Pending(Op::View(_), _)) => {
+                inputs[0].worth_storing()
+            }
+            State::Pending(..) => Some(self.clone()),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        elements(self.dims) * self.dtype.size()
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn as_stored(&self) -> Option<Stored> {
+        match &*self.state() {
+            State::Stored(stored) => Some(stored.clone()),
+            State::Pending(..) => None,
+        }
+    }
+
+    /// Records where the node's value now lies.
+    pub fn set_stored(&self, stored: Stored) {
+        let before = std::mem::replace(&mut *self.state(), State::Stored(stored));
+        // Dropped with the lock released: it may free a foreign owner.
+        drop(before);
+    }
+}
+
+fn exact_load(inputs: &[Arc<Node>]) -> Load {
+    let mut load = Load { nodes: 1, bytes: 0 };
+    let mut seen = HashSet::default();
+    let mut stack = inputs.to_vec();
+    while let Some(node) = stack.pop() {
+        if seen.insert(Arc::as_ptr(&node)) {
+            match &*node.state() {
+                State::Stored(stored) => load.bytes += stored.buffer.len(),
+                State::Pending(_, inputs) => {
+                    load.nodes += 1;
+                    stack.extend(inputs.iter().cloned());
+                }
+            }
+        }
+    }
+    load
+}

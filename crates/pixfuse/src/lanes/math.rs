@@ -1,0 +1,181 @@
+//! Transcendental functions. In f32 they are polynomials over the primitives, so every device gives the same bits; in
+//! f64 they are the device's maths library.
+//!
+//! The coefficients are minimax fits on the reduced ranges that each function names.
+
+use super::{Binary, Float, Lanes, Unary, V};
+use std::f32::consts::{FRAC_PI_2, LOG2_E, PI};
+
+/// ln 2 in two parts. The first has trailing zeros, so its product with an exponent is exact.
+const LN_2_PARTS: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+
+/// `coefficients[0] + coefficients[1] * x + ...`
+#[inline(always)]
+pub(crate) fn polynomial<L: Lanes, const N: usize>(x: V<L, f32>, coefficients: [f32; N]) -> V<L, f32> {
+    let mut sum = V::new(coefficients[N - 1]);
+    let mut degree = N - 1;
+    while degree > 0 {
+        degree -= 1;
+        sum = sum.fma(x, coefficients[degree]);
+    }
+    sum
+}
+
+#[inline(always)]
+pub(super) fn fraction<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
+    x - (x + f32::ROUNDER - f32::ROUNDER)
+}
+
+#[inline(always)]
+pub(super) fn times_power_of_two<L: Lanes>(value: V<L, f32>, x: V<L, f32>) -> V<L, f32> {
+    (value.to_bits() + ((x + f32::ROUNDER).to_bits() << 23)).reinterpret()
+}
+
+/// The CPU's [`Lanes::exp2_weight`]. The rough form bottoms out at 2^-60, which no 8-bit result can show.
+#[inline(always)]
+pub(super) fn exp2_weight<L: Lanes>(x: V<L, f32>, fine: bool) -> V<L, f32> {
+    let floor = if fine { -100.0 } else { -60.0 };
+    let limited = x.max(floor);
+    let fraction = L::fraction(limited);
+    let power = match fine {
+        true => polynomial(fraction, [1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_6]),
+        false => polynomial(fraction, [1.0, 0.693_282_9, 0.242_210_95, 0.055_008_925]),
+    };
+    let weight = L::times_power_of_two(power, limited);
+    if fine { x.lt(floor).select(0.0, weight) } else { weight }
+}
+
+/// Splits a positive, normal `x` into `(m, e)` with x = (1 + m) * 2^e and 1 + m between √½ and √2.
+#[inline(always)]
+fn split_exponent<L: Lanes>(x: V<L, f32>) -> (V<L, f32>, V<L, f32>) {
+    const ROOT_HALF: i32 = std::f32::consts::FRAC_1_SQRT_2.to_bits() as i32;
+    let offset = x.to_bits() - ROOT_HALF;
+    (((offset & 0x7f_ffff) + ROOT_HALF).reinterpret::<f32>() - 1.0, (offset >> 23).cast())
+}
+
+/// log2 of a positive, normal `x`, to an absolute error of 2e-5.
+#[inline(always)]
+pub(crate) fn log2_rough<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
+    let (m, exponent) = split_exponent(x);
+    polynomial(m, [1.442_578, -0.720_241_8, 0.486_686_2, -0.394_575_33, 0.252_659_95]).fma(m, exponent)
+}
+
+/// e^x to 1 ulp, with subnormal results, overflow to infinity, and NaN for NaN.
+#[inline(always)]
+fn exp<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
+    let limited = x.clamp(-110.0, 90.0);
+    let shifted = limited.fma(LOG2_E, f32::ROUNDER);
+    let exponent = shifted - f32::ROUNDER;
+    let r = exponent.fma(-LN_2_PARTS[1], exponent.fma(-LN_2_PARTS[0], limited));
+    let power = polynomial(r, [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_39, 0.008_368_716, 0.001_381_460_1]);
+    // Two factors, since the whole power of two need not be a normal float.
+    let whole = shifted.to_bits() - f32::ROUNDER.to_bits() as i32;
+    let half = whole >> 1;
+    let scaled = power * ((half + 127) << 23).reinterpret::<f32>() * ((whole - half + 127) << 23).reinterpret::<f32>();
+    x.is_nan().select(x, scaled)
+}
+
+/// The natural logarithm to 1 ulp, with IEEE's special values.
+#[inline(always)]
+fn ln<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
+    let subnormal = x.lt(f32::MIN_POSITIVE);
+    let (m, exponent) = split_exponent(subnormal.select::<f32>(x * 8_388_608.0, x));
+    let exponent = subnormal.select::<f32>(exponent - 23.0, exponent);
+    let tail = polynomial(
+        m,
+        [
+            -0.5,
+            0.333_333_16,
+            -0.250_008_08,
+            0.200_022_86,
+            -0.166_245_97,
+            0.141_812_15,
+            -0.131_284_06,
+            0.128_814_03,
+            -0.078_602_02,
+        ],
+    );
+    let finite = exponent.fma(LN_2_PARTS[0], (m * m).fma(tail, exponent * LN_2_PARTS[1]) + m);
+    let special = x.eq(0.0).select::<f32>(f32::NEG_INFINITY, x.gt(0.0).select::<f32>(x, f32::NAN));
+    (x.gt(0.0) & x.lt(f32::INFINITY)).select(finite, special)
+}
+
+/// The angle of (x, y) in -π..=π, to 3 ulp; 0 at the origin.
+#[inline(always)]
+fn atan2<L: Lanes>(y: V<L, f32>, x: V<L, f32>) -> V<L, f32> {
+    let (across, up) = (x.abs(), y.abs());
+    let steep = up.gt(across);
+    let (small, large) = (steep.select::<f32>(across, up), steep.select::<f32>(up, across));
+    let ratio = small.eq(large).select::<f32>(large.eq(0.0).select::<f32>(0.0, 1.0), small / large);
+    let series = [
+        -0.333_331_67,
+        0.199_941_37,
+        -0.142_142_09,
+        0.106_789_39,
+        -0.075_805_746,
+        0.043_553_494,
+        -0.016_581_155,
+        0.002_974_583,
+    ];
+    let octant = (polynomial(ratio * ratio, series) * (ratio * ratio)).fma(ratio, ratio);
+    let quadrant = steep.select::<f32>(-octant + FRAC_PI_2, octant);
+    let half = x.lt(0.0).select::<f32>(-quadrant + PI, quadrant);
+    y.lt(0.0).select(-half, half)
+}
+
+#[inline(always)]
+fn is_single<T: Float>() -> bool {
+    size_of::<T>() == 4
+}
+
+impl<L: Lanes, T: Float> V<L, T> {
+    #[inline(always)]
+    pub fn exp(self) -> Self {
+        if is_single::<T>() { exp(self.cast()).cast() } else { V(L::unary(Unary::Exp, self.0)) }
+    }
+
+    #[inline(always)]
+    pub fn ln(self) -> Self {
+        if is_single::<T>() { ln(self.cast()).cast() } else { V(L::unary(Unary::Log, self.0)) }
+    }
+
+    /// For `self` >= 0 and `exponent` != 0; a negative base may give NaN. In f32 the error grows with ln of the result.
+    #[inline(always)]
+    pub fn pow(self, exponent: Self) -> Self {
+        if is_single::<T>() { (self.ln() * exponent).exp() } else { V(L::binary(Binary::Pow, self.0, exponent.0)) }
+    }
+
+    /// The angle of (`x`, `self`) in -π..=π. A negative zero counts as zero.
+    #[inline(always)]
+    pub fn atan2(self, x: Self) -> Self {
+        match is_single::<T>() {
+            true => atan2(self.cast(), x.cast()).cast(),
+            false => V(L::binary(Binary::Atan2, (self + T::ZERO).0, (x + T::ZERO).0)),
+        }
+    }
+
+    /// The sine and cosine of `quarters` right angles plus `self` radians, for `self` within ±π/4.
+    #[inline(always)]
+    pub fn sin_cos_after(self, quarters: Self) -> (Self, Self) {
+        let (sin, cos): (Self, Self) = if is_single::<T>() {
+            let (x, square) = (self.cast::<f32>(), (self * self).cast::<f32>());
+            let sin = (polynomial(square, [-0.166_666_54, 0.008_332_131, -0.000_195_108_72]) * square).fma(x, x);
+            (sin.cast(), polynomial(square, [1.0, -0.5, 0.041_666_646, -0.001_388_730_6, 2.443_124_1e-5]).cast())
+        } else {
+            (V(L::unary(Unary::Sin, self.0)), V(L::unary(Unary::Cos, self.0)))
+        };
+        let turn = (quarters + T::ROUNDER).to_bits().cast::<i32>();
+        let odd = (turn & 1).ne(0);
+        let (sin, cos) = (odd.select::<T>(cos, sin), odd.select::<T>(sin, cos));
+        ((turn & 2).ne(0).select(-sin, sin), ((turn + 1) & 2).ne(0).select(-cos, cos))
+    }
+
+    /// 2^self for self <= 0, as a filter weight; see [`Lanes::exp2_weight`]. In f64 it is the exact function.
+    #[inline(always)]
+    pub fn exp2_weight(self, fine: bool) -> Self {
+        match is_single::<T>() {
+            true => L::exp2_weight(self.cast(), fine).cast(),
+            false => (self * Self::of(std::f64::consts::LN_2)).exp(),
+        }
+    }
+}

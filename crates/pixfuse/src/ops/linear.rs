@@ -1,0 +1,62 @@
+//! Weighted sums over taps, which linear filters and resamplers are made of.
+
+use crate::formula::Fold;
+use crate::lanes::{Float, Lane, Lanes, V};
+use std::marker::PhantomData;
+
+/// A sum in the float type `F`, which starts from its parameter and is rounded and saturated at the end.
+pub(super) struct WeightedSum<T, F, Out>(PhantomData<(T, F, Out)>);
+
+impl<T: Lane, F: Float, Out: Lane> Fold for WeightedSum<T, F, Out> {
+    const NAME: &'static str = "convolve";
+    const COST: u32 = 2;
+    type In = T;
+    type Weight = F;
+    type Params = F;
+    type State = F;
+    type Out = Out;
+
+    #[inline(always)]
+    fn start<L: Lanes>(offset: V<L, F>) -> V<L, F> {
+        offset
+    }
+
+    #[inline(always)]
+    fn tap<L: Lanes>(sum: V<L, F>, _: V<L, T>, value: V<L, T>, weight: V<L, F>, _: V<L, F>) -> V<L, F> {
+        value.cast::<F>().fma(weight, sum)
+    }
+
+    #[inline(always)]
+    fn finish<L: Lanes>(sum: V<L, F>, _: V<L, T>, _: V<L, F>) -> V<L, Out> {
+        sum.saturate()
+    }
+}
+
+/// An exact sum in the integer type `W`, with `SHIFT` fraction bits that are rounded off at the end, halves up.
+/// The weights must keep the sum inside `W` and the result inside `Out`.
+pub(super) struct FixedPointSum<T, W, Out, const SHIFT: u32>(PhantomData<(T, W, Out)>);
+
+impl<T: Lane, W: Lane, Out: Lane, const SHIFT: u32> Fold for FixedPointSum<T, W, Out, SHIFT> {
+    const NAME: &'static str = "convolve";
+    const COST: u32 = 2;
+    type In = T;
+    type Weight = W;
+    type Params = ();
+    type State = W;
+    type Out = Out;
+
+    #[inline(always)]
+    fn start<L: Lanes>(_: ()) -> V<L, W> {
+        V::new(W::from_i64((1 << SHIFT) >> 1))
+    }
+
+    #[inline(always)]
+    fn tap<L: Lanes>(sum: V<L, W>, _: V<L, T>, value: V<L, T>, weight: V<L, W>, _: ()) -> V<L, W> {
+        sum + value.cast::<W>() * weight
+    }
+
+    #[inline(always)]
+    fn finish<L: Lanes>(sum: V<L, W>, _: V<L, T>, _: ()) -> V<L, Out> {
+        (sum >> W::from_i64(SHIFT.into())).cast()
+    }
+}
