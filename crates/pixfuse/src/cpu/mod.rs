@@ -19,7 +19,7 @@ mod worker;
 
 pub(crate) use lookup::Table;
 pub(crate) use moves::fill;
-pub(crate) use threads::copy_bytes;
+pub(crate) use threads::{copy_bytes, for_each_chunk};
 
 use crate::error::Result;
 use crate::plan::pass::{Kind, Pass, SinkKind};
@@ -44,6 +44,7 @@ pub(crate) fn limits() -> Limits {
     };
     Limits {
         fuse: settings::fuse(),
+        has_f64: true,
         streams_rows: true,
         max_resample_taps: usize::MAX,
         tables_from_elements: 8192,

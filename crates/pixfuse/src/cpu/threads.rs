@@ -116,14 +116,18 @@ pub(super) fn for_each(jobs: usize, threads: usize, work: &Work) -> Result<()> {
     }
 }
 
-/// Copies with several threads, as one cannot keep up with a GPU's link.
-pub(crate) fn copy_bytes(to: &mut [u8], from: &[u8]) {
-    const CHUNK_BYTES: usize = 512 << 10;
-    let chunks: Vec<_> = to.chunks_mut(CHUNK_BYTES).zip(from.chunks(CHUNK_BYTES)).map(Mutex::new).collect();
-    let copy = |index: usize| {
-        let (to, from) = &mut *chunks[index].lock();
-        to.copy_from_slice(from);
+/// Calls `work` with the start and the elements of each chunk of `all`, on all threads.
+pub(crate) fn for_each_chunk<T: Send>(all: &mut [T], size: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+    let chunks: Vec<_> = all.chunks_mut(size).map(Mutex::new).collect();
+    let job = |index: usize| {
+        work(index * size, &mut chunks[index].lock());
         Ok(())
     };
-    for_each(chunks.len(), settings::threads(), &copy).expect("a copy cannot fail");
+    for_each(chunks.len(), settings::threads(), &job).expect("the jobs give no errors");
+}
+
+/// Copies with several threads, as one cannot keep up with a GPU's link.
+pub(crate) fn copy_bytes(to: &mut [u8], from: &[u8]) {
+    const CHUNK_BYTES: usize = 256 << 10;
+    for_each_chunk(to, CHUNK_BYTES, |start, chunk| chunk.copy_from_slice(&from[start..start + chunk.len()]));
 }

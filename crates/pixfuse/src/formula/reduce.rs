@@ -13,6 +13,8 @@ const LANES: usize = 64;
 /// An associative way to combine elements. What is combined (a square, a test) is a formula fused in before it.
 pub(crate) trait Reducer: Sized + 'static {
     const NAME: &'static str;
+    /// Whether the result can depend on the order in which elements are combined.
+    const ORDER_MATTERS: bool = false;
     type In: Lane;
     /// Wide enough to combine 32,768 elements.
     type Part: Lane;
@@ -33,7 +35,6 @@ pub(crate) struct ReduceKernel {
     pub name: &'static str,
     pub part: DType,
     pub total: DType,
-    /// Whether the result can depend on the order in which elements are combined.
     pub order_matters: bool,
     pub start: fn() -> u64,
     /// Writes the C functions `NAME_add(part, element)`, `NAME_widen(part)` and `NAME_merge(total, total)`.
@@ -55,7 +56,7 @@ impl ReduceKernel {
             name: R::NAME,
             part: R::Part::DTYPE,
             total: R::Total::DTYPE,
-            order_matters: R::Total::IS_FLOAT,
+            order_matters: R::ORDER_MATTERS,
             start: || R::START.to_word(),
             c_functions: |name| {
                 let add = c_function::<(R::Part, R::In), R::Part>(&format!("{name}_add"), |(part, element)| {

@@ -33,9 +33,9 @@ impl Grid {
     pub fn new(pass: &Pass, design: &Design) -> Grid {
         let (threads, outer) = (design.capabilities.threads, pass.extent[BATCH] * pass.extent[CHANNELS]);
         let (mut height, mut width, mut last_width) = (pass.extent[ROWS], pass.extent[COLS], pass.extent[COLS]);
-        let full_row = threads * design.pixels;
-        let wrap_at =
-            (height == 1 && width > full_row && !design.fixed_lanes && !pass.has_windows()).then_some(full_row);
+        let widest = if design.fixed_lanes { design.lanes() } else { threads };
+        let (full_row, is_plain) = (widest * design.pixels, design.tiles.is_empty() && !pass.has_windows());
+        let wrap_at = (height == 1 && width > full_row && is_plain).then_some(full_row);
         if wrap_at.is_some() {
             (height, width, last_width) = (width.div_ceil(full_row), full_row, (width - 1) % full_row + 1);
         }

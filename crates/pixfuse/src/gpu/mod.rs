@@ -39,6 +39,7 @@ const MAX_GROUPS: usize = 65_535;
 pub(crate) fn limits(capabilities: Capabilities) -> Limits {
     Limits {
         fuse: settings::fuse(),
+        has_f64: capabilities.has_f64,
         streams_rows: false,
         max_resample_taps: 16,
         tables_from_elements: 0,

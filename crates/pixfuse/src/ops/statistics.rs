@@ -1,61 +1,264 @@
-//! Sums over an image.
+//! Sums, means, norms and extremes.
+//!
+//! Each fuses with whatever feeds it. Those that give plain numbers give them item by item for a batch, and do their
+//! last arithmetic on the host, so that integer images need no `f64` on the device.
 
-use super::build::{Value, computed_as};
+use super::arithmetic::binary;
+use super::build::{self, Value, apply, computed_as};
 use super::convert::convert;
-use crate::error::Result;
-use crate::formula::{ReduceKernel, Reducer};
-use crate::graph::{Inputs, Node, Op};
-use crate::lanes::{Lane, Lanes, V};
-use crate::shape::{BATCH, CHANNELS};
-use crate::{DType, Image};
-use smallvec::smallvec;
-use std::marker::PhantomData;
+use super::layout::transposed;
+use super::logic::{bits, test};
+use super::reducers::{Combine, distance, product};
+use crate::dtype::with_type;
+use crate::error::{Result, ensure};
+use crate::formula::{Formula, formula};
+use crate::lanes::{Float, Lane, V};
+use crate::shape::{CHANNELS, COLS, ROWS};
+use crate::{Arithmetic, Bitwise, Comparison, DType, Device, Image, evaluate};
 
-struct Sum<T, Part, Total>(PhantomData<(T, Part, Total)>);
+/// On the CPU extremes are first found in this many bands, so that only one band is searched for their place.
+const SEARCH_BANDS: usize = 8;
+const BANDED_FROM_PIXELS: usize = 1 << 17;
 
-impl<T: Lane, Part: Lane, Total: Lane> Reducer for Sum<T, Part, Total> {
-    const NAME: &'static str = "sum";
-    type In = T;
-    type Part = Part;
-    type Total = Total;
-    const START: Part = Part::ZERO;
+/// A measure of size, over all channels together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Norm {
+    /// The largest magnitude; NaN if any element is.
+    Max,
+    /// The sum of magnitudes.
+    L1,
+    /// The root of the sum of squares.
+    L2,
+    /// The sum of squares.
+    L2Squared,
+    /// The number of set bits, in `U8`.
+    Hamming,
+    /// The number of pairs of bits that are not both 0, in `U8`.
+    Hamming2,
+}
 
-    #[inline(always)]
-    fn combine<L: Lanes, N: Lane>(a: V<L, N>, b: V<L, N>) -> V<L, N> {
-        a + b
+/// What [`Image::normalize`] scales an image to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Normalize {
+    /// Its least and greatest values become these two, given in either order.
+    Range(f64, f64),
+    /// Its norm, which is `Max`, `L1` or `L2`, becomes this value.
+    Norm(Norm, f64),
+}
+
+/// What [`Image::reduce_rows`] and [`Image::reduce_cols`] compute. Minima and maxima skip NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Reduce {
+    Sum,
+    Average,
+    Max,
+    Min,
+    SumOfSquares,
+}
+
+/// The least and greatest values of an image, and where each first occurs in row-major order, as `(x, y)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Extremes {
+    pub min: f64,
+    pub max: f64,
+    pub min_at: (usize, usize),
+    pub max_at: (usize, usize),
+}
+
+formula! {
+    /// With `shift` 1 and `keep` 0x55, each pair of bits counts once.
+    SetBits[] "hamming" cost 4 |x: u8, [shift, keep]: [u8; 2]| -> u8 {
+        ((x | (x >> shift)) & keep).count_ones()
+    }
+
+    FiniteOrZero[] "mean_std_dev" cost 2 |x: f64, (): ()| -> f64 {
+        (x - x).eq(0.0).select(x, 0.0)
+    }
+
+    Place[I: Lane] "min_max_loc" cost 3 |(found, [x, y]): (u8, [i32; 2]), width: I| -> I {
+        found.ne(0).select(y.cast::<I>() * width + x.cast::<I>(), I::MAX)
+    }
+
+    /// The scale and shift that take `low..=high` to `first` and `span` beyond it, or a flat image to `first`.
+    Stretch[F: Float] "normalize" cost 10 |[low, high]: [f64; 2], [first, span]: [f64; 2]| -> [F; 2] {
+        let width = high - low;
+        let scale = (width.gt(f64::EPSILON).select::<f64>(V::<L, f64>::new(1.0) / width, 0.0) * span).cast::<F>();
+        [scale, scale.eq(F::ZERO).select::<f64>(first, first - low * scale.cast::<f64>()).cast()]
+    }
+
+    Affine[F: Float] "normalize" cost 2 |[x, scale, shift]: [F; 3], (): ()| -> F {
+        x.fma(scale, shift)
     }
 }
 
-/// One total for each channel of each batch item. `kernel` takes the value's type.
-pub(super) fn reduce(value: &Value, kernel: &'static ReduceKernel) -> Result<Value> {
-    let dims = [value.dims[BATCH], 1, 1, value.dims[CHANNELS]];
-    match value.bytes() {
-        0 => Node::record_on(
-            value.device,
-            Op::Constant([kernel.end(&kernel.begin()); 4]),
-            Inputs::new(),
-            dims,
-            kernel.total,
-        ),
-        _ => Node::record(Op::Reduce(kernel), smallvec![value.clone()], dims, kernel.total),
+/// An exact integer or a float, from a result.
+#[derive(Clone, Copy)]
+enum Number {
+    Whole(i64),
+    Real(f64),
+}
+
+impl Number {
+    fn real(self) -> f64 {
+        match self {
+            Number::Whole(whole) => whole as f64,
+            Number::Real(real) => real,
+        }
     }
 }
 
-/// Exact in `I64` for integers of up to 32 bits, and in `F64` for other types.
-pub(super) fn sum(value: &Value) -> Result<Value> {
-    let value = convert(value, computed_as(value.dtype))?;
-    let kernel = match value.dtype {
-        DType::U8 => Sum::<u8, i32, i64>::kernel(),
-        DType::I8 => Sum::<i8, i32, i64>::kernel(),
-        DType::U16 => Sum::<u16, i32, i64>::kernel(),
-        DType::I16 => Sum::<i16, i32, i64>::kernel(),
-        DType::U32 => Sum::<u32, i64, i64>::kernel(),
-        DType::I32 => Sum::<i32, i64, i64>::kernel(),
-        DType::I64 => Sum::<i64, f64, f64>::kernel(),
-        DType::F32 => Sum::<f32, f64, f64>::kernel(),
-        _ => Sum::<f64, f64, f64>::kernel(),
+/// Computes small results together, and reads each.
+fn numbers(values: &[Value]) -> Result<Vec<Vec<Number>>> {
+    evaluate::store(evaluate::device_for(values.iter().find_map(|value| value.device)), values)?;
+    let read = |value: &Value| {
+        let image = Image::of(value.clone(), 4);
+        with_type!(value.dtype, T => {
+            let number = |x: T| if T::IS_FLOAT { Number::Real(V::<crate::lanes::Scalar, T>(x).cast::<f64>().0) } else { Number::Whole(x.to_word() as i64) };
+            Ok(image.to_vec::<T>()?.into_iter().map(number).collect())
+        })
     };
-    reduce(&value, kernel)
+    values.iter().map(read).collect()
+}
+
+/// The sum, or the largest, of each item's channels. Integers are added exactly.
+fn over_channels(totals: &[Number], channels: usize, items: usize, largest: bool) -> Vec<f64> {
+    let combine = |totals: &[Number]| match (totals.first(), largest) {
+        (_, true) => totals.iter().map(|total| total.real()).fold(0.0, |a, b| if b > a || b.is_nan() { b } else { a }),
+        (Some(Number::Real(_)), _) => totals.iter().map(|total| total.real()).sum(),
+        _ => totals
+            .iter()
+            .map(|total| if let Number::Whole(whole) = total { i128::from(*whole) } else { 0 })
+            .sum::<i128>() as f64,
+    };
+    (0..items).map(|item| combine(&totals[item * channels..][..channels])).collect()
+}
+
+/// An image's value and the mask that selects from it.
+struct Selection {
+    value: Value,
+    mask: Option<Value>,
+}
+
+impl Selection {
+    fn new(image: &Image, mask: Option<&Image>) -> Result<Selection> {
+        let value = convert(&image.value()?, computed_as(image.dtype()))?;
+        Ok(Selection { mask: mask.map(|mask| build::mask(mask, value.dims)).transpose()?, value })
+    }
+
+    /// `value` with `other` where the mask leaves it out.
+    fn or(&self, value: &Value, other: f64) -> Result<Value> {
+        self.mask
+            .as_ref()
+            .map_or(Ok(value.clone()), |mask| build::select(mask, value, &build::constant_like(value, other)?))
+    }
+
+    /// 1 for each selected element.
+    fn ones(&self) -> Result<Value> {
+        self.or(&build::constant(self.value.dims, DType::U8, 1.0.into())?, 0.0)
+    }
+
+    /// The sums of `terms` over the selection, and how many elements each is of.
+    fn sums(&self, terms: &[Value]) -> Result<(Vec<Vec<Number>>, Vec<f64>)> {
+        let mut totals =
+            terms.iter().map(|term| Combine::Sum.pixels(&self.or(term, 0.0)?)).collect::<Result<Vec<_>>>()?;
+        if self.mask.is_some() {
+            totals.push(Combine::Sum.pixels(&self.ones()?)?);
+        }
+        let mut totals = numbers(&totals)?;
+        let counts = match totals.split_off(terms.len()).pop() {
+            Some(counts) => counts.into_iter().map(Number::real).collect(),
+            None => vec![(self.value.dims[ROWS] * self.value.dims[COLS]) as f64; totals[0].len()],
+        };
+        Ok((totals, counts))
+    }
+
+    /// What a norm adds up or takes the largest of, for the value or its difference from `other`.
+    fn norm_terms(&self, norm: Norm, other: Option<&Value>) -> Result<(Value, Combine)> {
+        let (value, zero) = (&self.value, build::constant_like(&self.value, 0.0)?);
+        let unsigned = matches!(value.dtype.integer_range(), Some((0, _)));
+        let magnitudes =
+            || if other.is_none() && unsigned { Ok(value.clone()) } else { distance(value, other.unwrap_or(&zero)) };
+        let terms = match norm {
+            Norm::Max | Norm::L1 => magnitudes()?,
+            Norm::L2 | Norm::L2Squared => {
+                other.map_or(Ok(value.clone()), |_| magnitudes()).and_then(|base| product(&base, &base))?
+            }
+            Norm::Hamming | Norm::Hamming2 => {
+                ensure!(value.dtype == DType::U8, "norm: Hamming norms take u8, not {}", value.dtype);
+                let differing = other.map_or(Ok(value.clone()), |other| bits(Bitwise::Xor, value, other))?;
+                apply(SetBits::with(if norm == Norm::Hamming { [0, 0xff] } else { [1, 0x55] }), &[&differing])?
+            }
+        };
+        Ok((self.or(&terms, 0.0)?, if norm == Norm::Max { Combine::MaxOrNan } else { Combine::Sum }))
+    }
+
+    fn extremes(&self) -> Result<[Value; 2]> {
+        Ok([self.or(&self.value, f64::INFINITY)?, self.or(&self.value, f64::NEG_INFINITY)?])
+    }
+
+    fn rows(&self, first: usize, count: usize) -> Result<Selection> {
+        let part = |value: &Value| build::part(&build::broadcast(value, self.value.dims)?, ROWS, first, count);
+        Ok(Selection { value: part(&self.value)?, mask: self.mask.as_ref().map(part).transpose()? })
+    }
+
+    /// The first place, counted row by row, where the selection equals `target`, or one past them all.
+    fn first_place(&self, target: &Value) -> Result<Value> {
+        let dims = self.value.dims;
+        let found = self.or(&test(Comparison::Equal, &self.value, target, DType::U8, 1)?, 0.0)?;
+        let call = match dims[ROWS] * dims[COLS] < i32::MAX as usize {
+            true => Place::<i32>::with(dims[COLS] as i32),
+            false => Place::<i64>::with(dims[COLS] as i64),
+        };
+        Combine::Min.pixels(&apply(call, &[&found, &build::position(dims, COLS)?, &build::position(dims, ROWS)?])?)
+    }
+
+    fn locate_extremes(&self, device: Device) -> Result<Option<Extremes>> {
+        let [_, rows, cols, _] = self.value.dims;
+        let height =
+            if device == Device::Cpu && rows * cols >= BANDED_FROM_PIXELS { rows.div_ceil(SEARCH_BANDS) } else { rows };
+        let bands = (0..rows)
+            .step_by(height.max(1))
+            .map(|first| self.rows(first, height.min(rows - first)))
+            .collect::<Result<Vec<_>>>()?;
+        let mut bounds = Vec::new();
+        for band in &bands {
+            let [for_min, for_max] = band.extremes()?;
+            bounds.extend([Combine::Min.pixels(&for_min)?, Combine::Max.pixels(&for_max)?]);
+        }
+        // With one band the places need no decision from the host, so they are asked for at once.
+        let places = bounds
+            .iter()
+            .filter(|_| bands.len() == 1)
+            .map(|bound| bands[0].first_place(bound))
+            .collect::<Result<Vec<_>>>()?;
+        let values: Vec<Number> = numbers(&[&bounds[..], &places].concat())?.concat();
+        let mut found = [(0.0, (0, 0)); 2];
+        for side in 0..2 {
+            let order = |a: &usize, b: &usize| match (values[2 * a + side], values[2 * b + side]) {
+                (Number::Whole(a), Number::Whole(b)) => a.cmp(&b),
+                (a, b) => (a.real() + 0.0).total_cmp(&(b.real() + 0.0)),
+            };
+            // A band with nothing selected reports the type's limit, which may tie with a real value.
+            let mut candidates: Vec<usize> = (0..bands.len()).collect();
+            candidates.sort_by(|a, b| if side == 0 { order(a, b) } else { order(b, a) });
+            let mut first = None;
+            for band in candidates {
+                let place = match values.get(bounds.len() + side) {
+                    Some(place) => *place,
+                    None => numbers(&[bands[band].first_place(&bounds[2 * band + side])?])?[0][0],
+                };
+                if let Some(place) = Some(place.real() as usize).filter(|&place| place < height * cols) {
+                    first = Some((values[2 * band + side].real(), (place % cols, band * height + place / cols)));
+                    break;
+                }
+            }
+            let Some(first) = first else { return Ok(None) };
+            found[side] = first;
+        }
+        Ok(Some(Extremes { min: found[0].0, max: found[1].0, min_at: found[0].1, max_at: found[1].1 }))
+    }
 }
 
 impl<'a> Image<'a> {
@@ -71,6 +274,221 @@ impl<'a> Image<'a> {
     /// # Ok::<(), pixfuse::Error>(())
     /// ```
     pub fn sum(&self) -> Result<Image<'a>> {
-        self.result(sum(&self.value()?)?)
+        self.result(Combine::Sum.pixels(&self.value()?)?)
     }
+
+    /// The mean of each channel of each batch item where `mask` is not zero, or 0 if it is nowhere: OpenCV's `mean`.
+    pub fn mean(&self, mask: Option<&Image>) -> Result<Vec<f64>> {
+        let selection = Selection::new(self, mask)?;
+        let (sums, counts) = selection.sums(std::slice::from_ref(&selection.value))?;
+        Ok(sums[0].iter().zip(counts).map(|(sum, count)| sum.real() / count.max(1.0)).collect())
+    }
+
+    /// The [`mean`](Image::mean) and the population standard deviation: OpenCV's `meanStdDev`, but accurate also when
+    /// the mean is far larger than the spread.
+    ///
+    /// ```
+    /// # use pixfuse::Image;
+    /// let image = Image::from_slice(&[1e9, 1e9 + 2.0], (1, 2))?;
+    /// assert_eq!(image.mean_std_dev(None)?, [(1e9 + 1.0, 1.0)]);
+    /// # Ok::<(), pixfuse::Error>(())
+    /// ```
+    pub fn mean_std_dev(&self, mask: Option<&Image>) -> Result<Vec<(f64, f64)>> {
+        let selection = Selection::new(self, mask)?;
+        let value = &selection.value;
+        // Sums of small integers are exact. Others are taken about a value from the data, so that little cancels.
+        let (terms, origin) = if value.dtype.is_small_integer() || value.bytes() == 0 {
+            (value.clone(), None)
+        } else {
+            let wide = convert(value, DType::F64)?;
+            let sample = match selection.mask {
+                None => build::part(&build::part(&wide, ROWS, 0, 1)?, COLS, 0, 1)?,
+                Some(_) => Combine::Max.pixels(&selection.or(&wide, f64::NEG_INFINITY)?)?,
+            };
+            let origin = apply(FiniteOrZero::with(()), &[&sample])?;
+            (binary(Arithmetic::Subtract, &wide, &origin)?, Some(origin))
+        };
+        let (sums, counts) = selection.sums(&[terms.clone(), product(&terms, &terms)?])?;
+        let origins = numbers(origin.as_slice())?.concat();
+        let moments = counts.into_iter().enumerate().map(|(index, count)| {
+            let (count, sum) = (count.max(1.0), sums[0][index]);
+            let spread = match (sum, sums[1][index]) {
+                (Number::Whole(sum), Number::Whole(squares)) => {
+                    (count as i128 * i128::from(squares) - i128::from(sum).pow(2)) as f64
+                }
+                (sum, squares) => count * squares.real() - sum.real().powi(2),
+            };
+            let deviation = if spread < 0.0 { 0.0 } else { spread.sqrt() / count };
+            (origins.get(index).map_or(0.0, |origin| origin.real()) + sum.real() / count, deviation)
+        });
+        Ok(moments.collect())
+    }
+
+    fn paired(&self, name: &str, other: &Image) -> Result<Value> {
+        let (a, b) = ((self.dtype(), self.shape()), (other.dtype(), other.shape()));
+        ensure!(a == b, "{name}: {} {} and {} {} must have one type and shape", a.0, a.1, b.0, b.1);
+        convert(&other.value()?, computed_as(self.dtype()))
+    }
+
+    /// Norms that share a pass: each is of a selection, or of its difference from a value.
+    fn norms(&self, norm: Norm, of: &[(&Selection, Option<&Value>)]) -> Result<Vec<Vec<f64>>> {
+        let total = |(selection, other): &(&Selection, Option<&Value>)| {
+            selection.norm_terms(norm, *other).and_then(|(terms, combine)| combine.pixels(&terms))
+        };
+        let shape = self.shape();
+        let finish = |totals: Vec<Number>| {
+            let norms = over_channels(&totals, shape.channels, shape.batch, norm == Norm::Max).into_iter();
+            norms.map(|total| if norm == Norm::L2 { total.sqrt() } else { total }).collect()
+        };
+        Ok(numbers(&of.iter().map(total).collect::<Result<Vec<_>>>()?)?.into_iter().map(finish).collect())
+    }
+
+    /// The norm of each batch item where `mask` is not zero: OpenCV's `norm`.
+    ///
+    /// ```
+    /// # use pixfuse::{Image, Norm};
+    /// assert_eq!(Image::from_slice(&[3i8, -4], (1, 2))?.norm(Norm::L2, None)?, [5.0]);
+    /// # Ok::<(), pixfuse::Error>(())
+    /// ```
+    pub fn norm(&self, norm: Norm, mask: Option<&Image>) -> Result<Vec<f64>> {
+        Ok(self.norms(norm, &[(&Selection::new(self, mask)?, None)])?.remove(0))
+    }
+
+    /// The norm of the unsaturated difference from an image of the same shape and type, or of the differing bits.
+    /// With `relative`, it is divided by the norm of `other`. This is OpenCV's `norm` of two arrays.
+    pub fn distance(&self, other: &Image, norm: Norm, relative: bool, mask: Option<&Image>) -> Result<Vec<f64>> {
+        let (selection, subtrahend) = (Selection::new(self, mask)?, self.paired("norm", other)?);
+        let reference = Selection { value: subtrahend.clone(), mask: selection.mask.clone() };
+        let norms =
+            self.norms(norm, &[(&selection, Some(&subtrahend)), (&reference, None)][..1 + usize::from(relative)])?;
+        let divisor = |item: usize| norms.get(1).map_or(1.0, |of_other| of_other[item] + f64::EPSILON);
+        Ok(norms[0].iter().enumerate().map(|(item, difference)| difference / divisor(item)).collect())
+    }
+
+    /// The peak signal-to-noise ratio of each batch item in decibels, for white at `peak`: OpenCV's `PSNR`.
+    /// As there, equal images give about 361 for a peak of 255, rather than infinity.
+    pub fn psnr(&self, other: &Image, peak: f64) -> Result<Vec<f64>> {
+        let count = (self.shape().elements() / self.shape().batch.max(1)) as f64;
+        let decibels = |squares: f64| 20.0 * (peak / ((squares / count).sqrt() + f64::EPSILON)).log10();
+        Ok(self.distance(other, Norm::L2Squared, false, None)?.into_iter().map(decibels).collect())
+    }
+
+    /// The sum of the products of all elements, for each batch item: OpenCV's `Mat::dot`.
+    pub fn dot(&self, other: &Image) -> Result<Vec<f64>> {
+        let products = product(&Selection::new(self, None)?.value, &self.paired("dot", other)?)?;
+        Ok(over_channels(
+            &numbers(&[Combine::Sum.pixels(&products)?])?[0],
+            self.shape().channels,
+            self.shape().batch,
+            false,
+        ))
+    }
+
+    /// How many elements of each batch item are not zero; NaN counts and -0 does not. OpenCV's `countNonZero`.
+    pub fn count_non_zero(&self) -> Result<Vec<u64>> {
+        let counts =
+            numbers(&[Combine::Sum.pixels(&build::relabel(&convert(&self.value()?, DType::Bool)?, DType::U8)?)?])?;
+        Ok(over_channels(&counts[0], self.shape().channels, self.shape().batch, false)
+            .into_iter()
+            .map(|count| count as u64)
+            .collect())
+    }
+
+    /// The extremes of each batch item of a one-channel image where `mask` is not zero: OpenCV's `minMaxLoc`.
+    /// NaN is skipped, and an item with nothing left gives `None`.
+    ///
+    /// ```
+    /// # use pixfuse::Image;
+    /// let found = Image::from_slice(&[f32::NAN, 7.0, 2.0, 7.0], (2, 2))?.min_max_loc(None)?[0].unwrap();
+    /// assert_eq!((found.min, found.min_at, found.max, found.max_at), (2.0, (0, 1), 7.0, (1, 0)));
+    /// # Ok::<(), pixfuse::Error>(())
+    /// ```
+    pub fn min_max_loc(&self, mask: Option<&Image>) -> Result<Vec<Option<Extremes>>> {
+        let (all, shape) = (Selection::new(self, mask)?, self.shape());
+        ensure!(
+            shape.channels == 1,
+            "min_max_loc: it takes one channel, not {}; take one with channel()",
+            shape.channels
+        );
+        let of_item = |item: usize| {
+            let part =
+                |value: &Value| build::part(&build::broadcast(value, all.value.dims)?, crate::shape::BATCH, item, 1);
+            Selection { value: part(&all.value)?, mask: all.mask.as_ref().map(part).transpose()? }
+                .locate_extremes(self.device())
+        };
+        (0..shape.batch).map(of_item).collect()
+    }
+
+    /// Scales and shifts each batch item to a range or a norm, measured where `mask` is not zero: OpenCV's `normalize`.
+    /// The result has type `dtype`, or the image's own, and covers all pixels. Nothing leaves the device.
+    ///
+    /// ```
+    /// # use pixfuse::{Image, Normalize};
+    /// let image = Image::from_slice(&[10u8, 20, 60], (1, 3))?;
+    /// assert_eq!(image.normalize(Normalize::Range(0.0, 255.0), None, None)?.to_vec::<u8>()?, [0, 51, 255]);
+    /// # Ok::<(), pixfuse::Error>(())
+    /// ```
+    pub fn normalize(&self, to: Normalize, dtype: Option<DType>, mask: Option<&Image<'a>>) -> Result<Image<'a>> {
+        let (selection, dtype) = (Selection::new(self, mask)?, dtype.unwrap_or(self.dtype()));
+        let wide = |combine: Combine, value: &Value| convert(&combine.elements(value)?, DType::F64);
+        let (low, high, target) = match to {
+            Normalize::Range(a, b) => {
+                let [for_min, for_max] = selection.extremes()?;
+                (wide(Combine::Min, &for_min)?, wide(Combine::Max, &for_max)?, [a.min(b), (a - b).abs()])
+            }
+            Normalize::Norm(norm, target) => {
+                ensure!(
+                    matches!(norm, Norm::Max | Norm::L1 | Norm::L2),
+                    "normalize: it takes the Max, L1 or L2 norm, not {norm:?}"
+                );
+                let (terms, combine) = selection.norm_terms(norm, None)?;
+                let size = wide(combine, &terms)?;
+                (
+                    build::constant_like(&size, 0.0)?,
+                    if norm == Norm::L2 { super::math::power(&size, 0.5)? } else { size },
+                    [0.0, target],
+                )
+            }
+        };
+        let work = build::work_type([self.dtype(), dtype]);
+        let line = apply(with_type!(work, F in floats => Stretch::<F>::with(target)), &[&low, &high])?;
+        let inputs = [&convert(&selection.value, work)?, &build::channel(&line, 0)?, &build::channel(&line, 1)?];
+        self.result(convert(&apply(with_type!(work, F in floats => Affine::<F>::with(())), &inputs)?, dtype)?)
+    }
+
+    /// Combines all rows into one, channel by channel: OpenCV's `reduce` with `dim` 0.
+    ///
+    /// Sums are taken wide, then rounded and saturated to `dtype`, or to the image's own type. Fails if there are no rows.
+    ///
+    /// ```
+    /// # use pixfuse::{DType, Image, Reduce};
+    /// let image = Image::from_slice(&[200u8, 1, 200, 2], (2, 2))?;
+    /// assert_eq!(image.reduce_rows(Reduce::Sum, Some(DType::I32))?.to_vec::<i32>()?, [400, 3]);
+    /// assert_eq!(image.reduce_cols(Reduce::Min, None)?.to_vec::<u8>()?, [1, 2]);
+    /// # Ok::<(), pixfuse::Error>(())
+    /// ```
+    pub fn reduce_rows(&self, op: Reduce, dtype: Option<DType>) -> Result<Image<'a>> {
+        self.result(reduced(&self.value()?, op, dtype)?)
+    }
+
+    /// As [`reduce_rows`](Image::reduce_rows), into one column: OpenCV's `reduce` with `dim` 1.
+    pub fn reduce_cols(&self, op: Reduce, dtype: Option<DType>) -> Result<Image<'a>> {
+        self.result(transposed(&reduced(&transposed(&self.value()?)?, op, dtype)?)?)
+    }
+}
+
+fn reduced(value: &Value, op: Reduce, dtype: Option<DType>) -> Result<Value> {
+    let count = value.dims[ROWS];
+    ensure!(count > 0 && value.dims[CHANNELS] > 0, "reduce: the image is empty");
+    let result = match op {
+        Reduce::Sum => Combine::Sum.rows(value)?,
+        Reduce::Max => Combine::Max.rows(value)?,
+        Reduce::Min => Combine::Min.rows(value)?,
+        Reduce::SumOfSquares => Combine::Sum.rows(&product(value, value)?)?,
+        Reduce::Average => {
+            let sum = convert(&Combine::Sum.rows(value)?, DType::F64)?;
+            binary(Arithmetic::Divide { scale: 1.0 }, &sum, &build::constant_like(&sum, count as f64)?)?
+        }
+    };
+    convert(&result, dtype.unwrap_or(value.dtype))
 }

@@ -28,6 +28,7 @@ const STORE_COST_PER_BYTE: usize = 12;
 /// What a back end can fuse.
 pub(crate) struct Limits {
     pub fuse: bool,
+    pub has_f64: bool,
     /// Whether whole rows stream through the pass, as on the CPU, rather than tiles.
     pub streams_rows: bool,
     /// Nested resamplers recompute their input this many times at most.
@@ -228,7 +229,7 @@ impl Planner<'_> {
             }
         };
         if self.limits.fuse && elements(flat.pass.extent) * flat.pass.packed >= self.limits.tables_from_elements {
-            tables::collapse(&mut flat.pass, self.snapshot);
+            tables::collapse(&mut flat.pass, self.snapshot, self.limits.has_f64);
         }
         flat.pass.merge_rows();
         match (self.limits.objection)(&flat.pass) {

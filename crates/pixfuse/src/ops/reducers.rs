@@ -1,0 +1,221 @@
+//! Sums, minima and maxima: over a whole image, or down its columns.
+
+use super::build::{Value, apply, computed_as};
+use super::convert::convert;
+use super::filter::resample;
+use crate::DType;
+use crate::dtype::with_type;
+use crate::error::Result;
+use crate::formula::{Fold, FoldCall, Formula, ReduceKernel, Reducer, formula};
+use crate::graph::{Footprints, Inputs, Node, Op};
+use crate::lanes::{Lane, Lanes, V};
+use crate::memory::Buffer;
+use crate::shape::{BATCH, CHANNELS, COLS, IndexMap, ROWS};
+use smallvec::smallvec;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+/// Columns are combined in two steps, the first over at least this many rows and at most a [`Reducer::Part`] can take.
+const GROUP_ROWS: std::ops::RangeInclusive<usize> = 32..=32_768;
+
+struct Sum<T, Part, Total>(PhantomData<(T, Part, Total)>);
+
+impl<T: Lane, Part: Lane, Total: Lane> Reducer for Sum<T, Part, Total> {
+    const NAME: &'static str = "sum";
+    const ORDER_MATTERS: bool = Total::IS_FLOAT;
+    type In = T;
+    type Part = Part;
+    type Total = Total;
+    const START: Part = Part::ZERO;
+
+    #[inline(always)]
+    fn combine<L: Lanes, N: Lane>(a: V<L, N>, b: V<L, N>) -> V<L, N> {
+        a + b
+    }
+}
+
+macro_rules! extremes {
+    ($($name:ident $label:literal $start:ident |$a:ident, $b:ident| $combine:expr;)*) => {$(
+        struct $name<T>(PhantomData<T>);
+
+        impl<T: Lane> Reducer for $name<T> {
+            const NAME: &'static str = $label;
+            type In = T;
+            type Part = T;
+            type Total = T;
+            const START: T = T::$start;
+
+            #[inline(always)]
+            fn combine<L: Lanes, N: Lane>($a: V<L, N>, $b: V<L, N>) -> V<L, N> {
+                $combine
+            }
+        }
+    )*};
+}
+extremes! {
+    Least "min" MAX |so_far, next| next.min(so_far);
+    Greatest "max" MIN |so_far, next| next.max(so_far);
+    GreatestOrNan "max" ZERO |so_far, next| next.is_nan().select(next, next.max(so_far));
+}
+
+/// A reducer as a fold. Taps of weight 0, which pad the last group of rows, are skipped.
+struct Folded<R>(PhantomData<R>);
+
+impl<R: Reducer> Fold for Folded<R> {
+    const NAME: &'static str = R::NAME;
+    const COST: u32 = 2;
+    type In = R::In;
+    type Weight = u8;
+    type Params = ();
+    type State = R::Part;
+    type Out = R::Part;
+
+    #[inline(always)]
+    fn start<L: Lanes>(_: ()) -> V<L, R::Part> {
+        V::new(R::START)
+    }
+
+    #[inline(always)]
+    fn tap<L: Lanes>(
+        so_far: V<L, R::Part>,
+        _: V<L, R::In>,
+        value: V<L, R::In>,
+        weight: V<L, u8>,
+        _: (),
+    ) -> V<L, R::Part> {
+        weight.ne(0).select(R::combine(so_far, value.cast()), so_far)
+    }
+
+    #[inline(always)]
+    fn finish<L: Lanes>(so_far: V<L, R::Part>, _: V<L, R::In>, _: ()) -> V<L, R::Part> {
+        so_far
+    }
+}
+
+/// How elements are combined. Minima and maxima skip NaN.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Combine {
+    /// Exact in `I64` for integers of up to 32 bits, and in `F64` for other types.
+    Sum,
+    /// Of `I64` parts that are known not to overflow.
+    ExactSum,
+    Min,
+    Max,
+    /// Of values from 0 up.
+    MaxOrNan,
+}
+
+impl Combine {
+    fn kernels(self, dtype: DType) -> (&'static ReduceKernel, FoldCall) {
+        fn of<R: Reducer>() -> (&'static ReduceKernel, FoldCall) {
+            (R::kernel(), Folded::<R>::with(()))
+        }
+        match (self, dtype) {
+            (Combine::Min, _) => with_type!(dtype, T => of::<Least<T>>()),
+            (Combine::MaxOrNan, DType::F32 | DType::F64) => with_type!(dtype, F in floats => of::<GreatestOrNan<F>>()),
+            (Combine::Max | Combine::MaxOrNan, _) => with_type!(dtype, T => of::<Greatest<T>>()),
+            (Combine::ExactSum, DType::I64) => of::<Sum<i64, i64, i64>>(),
+            (_, DType::U32 | DType::I32) => with_type!(dtype, T in [u32, i32] => of::<Sum<T, i64, i64>>()),
+            (_, DType::I64 | DType::F32 | DType::F64) => {
+                with_type!(dtype, T in [i64, f32, f64] => of::<Sum<T, f64, f64>>())
+            }
+            _ => with_type!(dtype, T in [u8, i8, u16, i16] => of::<Sum<T, i32, i64>>()),
+        }
+    }
+
+    /// The way to combine this one's results further.
+    fn again(self) -> Combine {
+        if self == Combine::Sum { Combine::ExactSum } else { self }
+    }
+
+    /// One result for each channel of each batch item.
+    pub fn pixels(self, value: &Value) -> Result<Value> {
+        let value = convert(value, computed_as(value.dtype))?;
+        let (dims, (kernel, _)) = ([value.dims[BATCH], 1, 1, value.dims[CHANNELS]], self.kernels(value.dtype));
+        match value.bytes() {
+            0 => Node::record_on(
+                value.device,
+                Op::Constant([kernel.end(&kernel.begin()); 4]),
+                Inputs::new(),
+                dims,
+                kernel.total,
+            ),
+            _ => Node::record(Op::Reduce(kernel), smallvec![value.clone()], dims, kernel.total),
+        }
+    }
+
+    /// One result for each batch item.
+    pub fn elements(self, value: &Value) -> Result<Value> {
+        let (totals, order) = (self.pixels(value)?, [BATCH, ROWS, CHANNELS, COLS]);
+        match totals.dims[CHANNELS] {
+            1 => Ok(totals),
+            _ => self.again().pixels(&totals.view(IndexMap::permutation(order), order.map(|axis| totals.dims[axis]))?),
+        }
+    }
+
+    /// One row of results, from a value that has rows.
+    pub fn rows(self, value: &Value) -> Result<Value> {
+        let in_groups = |combine: Combine, value: &Value, size: usize| {
+            let (rows, groups) = (value.dims[ROWS], value.dims[ROWS].div_ceil(size));
+            let taps = || (0..size).flat_map(|tap| (0..groups).map(move |group| group * size + tap));
+            let weights = Buffer::from_vec(taps().map(|row| u8::from(row < rows)).collect());
+            let (kernel, call) = combine.kernels(value.dtype);
+            let footprints = Footprints::new(
+                kernel.name,
+                ROWS,
+                size,
+                taps().map(|row| row.min(rows - 1) as i32).collect(),
+                Some(weights),
+            );
+            resample(call, value, Arc::new(footprints))
+        };
+        let (value, rows) = (convert(value, computed_as(value.dtype))?, value.dims[ROWS]);
+        let parts = in_groups(self, &value, rows.isqrt().clamp(*GROUP_ROWS.start(), *GROUP_ROWS.end()).min(rows))?;
+        if parts.dims[ROWS] == 1 { Ok(parts) } else { in_groups(self.again(), &parts, parts.dims[ROWS]) }
+    }
+}
+
+formula! {
+    Product[T: Lane, Wide: Lane] "product" cost 2 |[a, b]: [T; 2], (): ()| -> Wide {
+        a.cast::<Wide>() * b.cast::<Wide>()
+    }
+
+    /// `Wide` is unsigned, so that it holds the distance between any two `T`.
+    Distance[T: Lane, Wide: Lane] "distance" cost 2 |[a, b]: [T; 2], (): ()| -> Wide {
+        if T::IS_FLOAT { (a - b).abs().cast() } else { a.max(b).cast::<Wide>() - a.min(b).cast::<Wide>() }
+    }
+}
+
+/// The products of two values of one type: exact for 8- and 16-bit integers, else in `F64`.
+pub(super) fn product(a: &Value, b: &Value) -> Result<Value> {
+    let dtype = if a.dtype.size() <= 2 || a.dtype == DType::F32 { computed_as(a.dtype) } else { DType::F64 };
+    let call = match dtype {
+        DType::U8 => Product::<u8, u16>::with(()),
+        DType::I8 => Product::<i8, i16>::with(()),
+        DType::U16 => Product::<u16, u32>::with(()),
+        DType::I16 => Product::<i16, i32>::with(()),
+        _ => with_type!(dtype, F in floats => Product::<F, f64>::with(())),
+    };
+    apply(call, &[&convert(a, dtype)?, &convert(b, dtype)?])
+}
+
+/// `|a - b|` for two values of one type, in a type where it does not saturate.
+pub(super) fn distance(a: &Value, b: &Value) -> Result<Value> {
+    let dtype = computed_as(a.dtype);
+    let call = match dtype {
+        DType::U8 | DType::I8 => with_type!(dtype, T in [u8, i8] => Distance::<T, u8>::with(())),
+        DType::U16 | DType::I16 => with_type!(dtype, T in [u16, i16] => Distance::<T, u16>::with(())),
+        DType::U32 | DType::I32 => with_type!(dtype, T in [u32, i32] => Distance::<T, u32>::with(())),
+        DType::I64 => LongDistance::with(()),
+        _ => with_type!(dtype, F in floats => Distance::<F, F>::with(())),
+    };
+    apply(call, &[&convert(a, dtype)?, &convert(b, dtype)?])
+}
+
+formula! {
+    /// The difference wraps to its unsigned value, which is read in two halves.
+    LongDistance[] "distance" cost 12 |[a, b]: [i64; 2], (): ()| -> f64 {
+        let bits = a.max(b) - a.min(b);
+        ((bits >> 32) & 0xffff_ffff).cast::<f64>().fma(4_294_967_296.0, (bits & 0xffff_ffff).cast::<f64>())
+    }
+}
