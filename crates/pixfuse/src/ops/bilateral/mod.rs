@@ -23,6 +23,8 @@ pub enum BilateralWindow {
     Disc { radius: usize },
     /// Those within so many columns and so many rows.
     Rectangle { across: usize, down: usize },
+    /// A rectangle of this whole size. An even side has its extra column on the left, or its extra row on top.
+    Sized { width: usize, height: usize },
 }
 
 /// How a bilateral filter measures the difference between two pixels.
@@ -71,7 +73,7 @@ impl Bilateral {
     pub fn magick(width: usize, height: usize, sigma_intensity: Option<f64>, sigma_space: Option<f64>) -> Bilateral {
         let diagonal = (width as f64).hypot(height as f64);
         Bilateral {
-            window: BilateralWindow::Rectangle { across: width / 2, down: height / 2 },
+            window: BilateralWindow::Sized { width: width.max(1), height: height.max(1) },
             distance: ColorDistance::Luma(ChannelOrder::Rgb),
             sigma_color: sigma_intensity.unwrap_or(diagonal),
             sigma_space: sigma_space.unwrap_or(diagonal / 4.0),
@@ -200,13 +202,18 @@ impl<'a> Image<'a> {
         let (down, across, disc) = match options.window {
             BilateralWindow::Disc { radius } => (radius, radius, true),
             BilateralWindow::Rectangle { across, down } => (down, across, false),
+            BilateralWindow::Sized { width, height } => (height / 2, width / 2, false),
         };
         check_window("bilateral", [down, across])?;
         if sigma_color <= 0.0 || sigma_space <= 0.0 || down.max(across) == 0 || self.shape().elements() == 0 {
             return self.convert(result);
         }
         let (down, across) = (down as i32, across as i32);
-        let window = (-down..=down).flat_map(|y| (-across..=across).map(move |x| [y, x]));
+        let (below, right) = match options.window {
+            BilateralWindow::Sized { width, height } => ((height as i32 - 1) / 2, (width as i32 - 1) / 2),
+            _ => (down, across),
+        };
+        let window = (-down..=below).flat_map(|y| (-across..=right).map(move |x| [y, x]));
         let taps: Vec<[i32; 2]> =
             window.filter(|&[y, x]| [y, x] != [0, 0] && (!disc || y * y + x * x <= down * down)).collect();
         if (dtype, result, options.distance, self.device())
