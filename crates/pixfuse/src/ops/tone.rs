@@ -5,12 +5,17 @@ use super::convert::convert;
 use crate::dtype::with_type;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
-use crate::lanes::Float;
-use crate::{Arithmetic, Image, arithmetic};
+use crate::lanes::{Float, V};
+use crate::{Arithmetic, DType, Image, arithmetic};
 
 formula! {
     Gamma[F: Float] "gamma" cost 54 |x: F, [exponent, white, per_white]: [F; 3]| -> F {
         x.gt(F::ZERO).select((x * per_white).pow(exponent) * white, x)
+    }
+
+    EncodeSrgb[] "encode_srgb" cost 58 |x: f32, [white, per_white]: [f32; 2]| -> f32 {
+        let p = x * per_white;
+        p.le(0.003_130_8).select::<f32>(p * 12.92, p.pow(V::new(1.0 / 2.4)).fma(1.055, -0.055)) * white
     }
 }
 
@@ -33,5 +38,18 @@ impl<'a> Image<'a> {
         let params = [(1.0 / gamma).clamp(1e-30, 1e30), white, 1.0 / white];
         let call = with_type!(work, F in floats => Gamma::<F>::with(params.map(Float::of)));
         self.result(convert(&apply(call, &[&convert(&self.value()?, work)?])?, self.dtype())?)
+    }
+
+    /// Applies sRGB's tone curve to values that are linear in light.
+    ///
+    /// ```
+    /// # use pixfuse::Image;
+    /// assert_eq!(Image::from_slice(&[0u8, 55, 255], (1, 3))?.encode_srgb()?.to_vec::<u8>()?, [0, 128, 255]);
+    /// # Ok::<(), pixfuse::Error>(())
+    /// ```
+    pub fn encode_srgb(&self) -> Result<Image<'a>> {
+        let white = self.dtype().white() as f32;
+        let encoded = apply(EncodeSrgb::with([white, 1.0 / white]), &[&convert(&self.value()?, DType::F32)?])?;
+        self.result(convert(&encoded, self.dtype())?)
     }
 }
