@@ -27,6 +27,8 @@ mod formula;
 mod gpu;
 mod graph;
 mod image;
+#[cfg(feature = "io")]
+pub mod io;
 mod lanes;
 mod memory;
 mod ops;
