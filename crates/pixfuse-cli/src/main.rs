@@ -1,2 +1,73 @@
-//! The `pixfuse` program.
-fn main() {}
+//! The `pixfuse` program: `magick`'s options, translated into calls of the library.
+//!
+//! The whole command is parsed before any file is read. Its steps then only record operations, and all the work is
+//! done, fused, when the output is encoded.
+
+mod channels;
+mod command;
+mod error;
+mod file_name;
+mod grayscale;
+mod help;
+mod input;
+mod options;
+mod output;
+mod session;
+mod values;
+
+use command::{Command, Request};
+use pixfuse::{Device, ErrorKind, Result, settings};
+use session::Session;
+use std::io::Write;
+use std::panic;
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+fn main() -> ExitCode {
+    // A codec's panic on a damaged file comes back as an error, so only a panic that gets this far is shown.
+    static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+    panic::set_hook(Box::new(|panic| drop(LAST_PANIC.lock().map(|mut last| *last = panic.to_string()))));
+
+    let (status, message) = match panic::catch_unwind(run) {
+        Ok(Ok(())) => return ExitCode::SUCCESS,
+        Ok(Err(error)) => (exit_status(error.kind()), error.to_string()),
+        Err(_) => (101, format!("internal error: {}", LAST_PANIC.lock().as_deref().map_or("", String::as_str))),
+    };
+    let _ = writeln!(std::io::stderr(), "pixfuse: {}", message.replace(char::is_control, " "));
+    ExitCode::from(status)
+}
+
+fn exit_status(kind: ErrorKind) -> u8 {
+    match kind {
+        ErrorKind::InvalidArgument | ErrorKind::Unsupported => 2,
+        ErrorKind::Device => 3,
+        ErrorKind::OutOfMemory => 4,
+        _ => 1,
+    }
+}
+
+fn run() -> Result<()> {
+    let text = match Request::parse(std::env::args_os().skip(1))? {
+        Request::Convert(command) => return convert(&command),
+        Request::Help => help::text(),
+        Request::Version => format!("pixfuse {}\n", env!("CARGO_PKG_VERSION")),
+        Request::ListDevices => {
+            pixfuse::devices().iter().map(|info| format!("{:<10}{}\n", info.device.to_string(), info.name)).collect()
+        }
+    };
+    output::print(text.as_bytes())
+}
+
+fn convert(command: &Command) -> Result<()> {
+    settings::check()?;
+    command.threads.map(settings::set_threads).transpose()?;
+    settings::set_device(command.device.or(settings::device()).or(Some(Device::Cpu)))?;
+    command.output.check()?;
+
+    let session = Session::run(&command.steps)?;
+    if command.explain {
+        output::print(command.output.explain(&session)?.as_bytes())
+    } else {
+        command.output.write(&session)
+    }
+}

@@ -1,0 +1,119 @@
+//! Where images go: one file, numbered files, or standard output.
+
+use crate::error::{file, usage};
+use crate::file_name::FileName;
+use crate::session::Session;
+use pixfuse::Result;
+use pixfuse::io::{self, EncodeOptions, Format, Picture};
+use std::ffi::OsStr;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+/// The output argument. If it names no format, it gets that of the first image.
+pub struct Output(FileName);
+
+/// One file to write, or with no path standard output.
+struct Target {
+    path: Option<PathBuf>,
+    pictures: Vec<Picture<'static>>,
+}
+
+impl Output {
+    pub fn parse(name: &OsStr) -> Result<Output> {
+        let mut name = FileName::parse(name)?;
+        if let (None, Some(path)) = (name.format, &name.path) {
+            name.format = path.extension().map(|_| io::format_of(path)).transpose()?;
+        }
+        Ok(Output(name))
+    }
+
+    /// Finds the usual reasons that writing would fail, before any work is done.
+    pub fn check(&self) -> Result<()> {
+        self.0.path.as_deref().map_or(Ok(()), check_path)
+    }
+
+    /// The passes that [`write`](Output::write) would run.
+    pub fn explain(&self, session: &Session) -> Result<String> {
+        let (format, options) = self.encoding(session);
+        session.images.iter().map(|loaded| loaded.picture.to_stored(format, &options)?.explain()).collect()
+    }
+
+    pub fn write(&self, session: &Session) -> Result<()> {
+        let (format, options) = self.encoding(session);
+        let targets = self.targets(session, format)?;
+        targets.iter().filter_map(|target| target.path.as_deref()).try_for_each(check_path)?;
+        // All are encoded before any is written, so that an image that fails leaves none of the others behind.
+        let files = targets.iter().map(|target| io::encode(&target.pictures, format, &options));
+        for (target, bytes) in targets.iter().zip(files.collect::<Result<Vec<_>>>()?) {
+            target.path.as_ref().map_or_else(|| print(&bytes), |path| io::write_bytes(path, &bytes))?;
+        }
+        Ok(())
+    }
+
+    fn encoding(&self, session: &Session) -> (Format, EncodeOptions) {
+        let (format, quality) = (self.0.format.unwrap_or(session.images[0].format), session.settings.quality);
+        // For PNG, `magick` takes the tens as the zlib level, and still compresses at 0.
+        let compression = quality.filter(|_| format == Format::Png).map(|quality| (quality / 10).clamp(1, 9));
+        (format, EncodeOptions { quality, compression, ..EncodeOptions::default() })
+    }
+
+    fn targets(&self, session: &Session, format: Format) -> Result<Vec<Target>> {
+        let pictures: Vec<_> = session.images.iter().map(|loaded| loaded.picture.clone()).collect();
+        let fits_one_file = pictures.len() == 1 || format.can_hold_frames();
+        match &self.0.path {
+            Some(path) if !fits_one_file || by_pattern(path, 0).is_some() => {
+                let target = |(index, picture)| Target { path: Some(numbered(path, index)), pictures: vec![picture] };
+                Ok(pictures.into_iter().enumerate().map(target).collect())
+            }
+            None if !fits_one_file => Err(usage(format!(
+                "{} images do not fit one {format} stream; pick one with file[0], or write tiff:-",
+                pictures.len()
+            ))),
+            path => Ok(vec![Target { path: path.clone(), pictures }]),
+        }
+    }
+}
+
+fn check_path(path: &Path) -> Result<()> {
+    let refusal = |cause| Err(file(format!("cannot write {}: {cause}", path.display())));
+    match path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        _ if path.is_dir() => refusal("it is a folder".to_owned()),
+        Some(folder) if !folder.is_dir() => refusal(format!("there is no folder {}", folder.display())),
+        _ => Ok(()),
+    }
+}
+
+/// The name of one image among several: by the name's pattern, or else as `name-0.png`.
+fn numbered(path: &Path, index: usize) -> PathBuf {
+    by_pattern(path, index).unwrap_or_else(|| {
+        let mut name = path.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("-{index}"));
+        path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
+    })
+}
+
+/// Fills in a `%d` or `%03d` in the file's name, if it has one.
+fn by_pattern(path: &Path, index: usize) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?;
+    name.match_indices('%').find_map(|(at, _)| {
+        let (digits, rest) = name[at + 1..].split_once('d')?;
+        // Only `%0N` with one digit, so that the `%20d` of a name from a URL stays as it is.
+        let width = match digits.as_bytes() {
+            [] => 0,
+            [b'0', digit @ b'0'..=b'9'] => usize::from(digit - b'0'),
+            _ => return None,
+        };
+        Some(path.with_file_name(format!("{}{index:0width$}{rest}", &name[..at])))
+    })
+}
+
+/// Writes to standard output. A reader that has left, as `head` does, is no error.
+pub fn print(bytes: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(file(format!("cannot write standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
