@@ -22,7 +22,7 @@ fn depth_alpha_and_metadata_carry_over() {
         let kept = folder.read(output).metadata;
         assert_eq!((kept.orientation, &kept.icc_profile), (6, &metadata.icc_profile), "{output}");
         let has_make = kept.exif.is_some_and(|exif| exif.windows(3).any(|word| word == b"abc"));
-        assert!(has_make || output == "out.tif", "{output}");
+        assert!(has_make, "{output}");
     }
     assert_eq!(folder.samples("out.png"), [65_534.0, 65_235.0, 25_535.0, 1.0]);
     assert_eq!(folder.samples("out.tif"), folder.samples("out.png"));
