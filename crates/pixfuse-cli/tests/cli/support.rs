@@ -14,7 +14,7 @@ pub const MAIN_NOISE: &str = "-seed 7 -attenuate 0.5 +noise Gaussian";
 /// Says that a test is skipped, past the harness's capture. In CI nothing may be missing.
 pub fn skip(missing: &str) {
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{missing} is missing");
-    writeln!(std::io::stderr(), "skipped: {missing} is missing").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {missing} is missing");
 }
 
 /// A temporary folder. Commands are split at spaces.
