@@ -74,7 +74,7 @@ fn separable<A: Element, B: Element>(
     gain: f64,
 ) -> Result<Value> {
     let rows = filter_along(across.0, value, COLS, across.1, border)?;
-    filter_along(down.0, &rows, ROWS, down.1, border.map_constant(|fill| value.dtype.nearest(fill) * gain))
+    filter_along(down.0, &rows, ROWS, down.1, border.map_constant(|fill| fill * gain))
 }
 
 fn in_floats<T: Lane, F: Float>(value: &Value, [across, down]: [Vec<f64>; 2], border: Border) -> Result<Value> {
@@ -110,7 +110,7 @@ impl<'a> Image<'a> {
         };
         let taps =
             [axis_taps(size[0], sigma[0])?, axis_taps(size[1], if sigma[1] > 0.0 { sigma[1] } else { sigma[0] })?];
-        let value = self.value()?;
+        let (value, border) = (self.value()?, border.map_constant(|fill| dtype.nearest(fill)));
         self.result(match dtype {
             DType::U8 => {
                 let across = (FixedPointSum::<u8, u16, u16, 0>::with(()), fixed_point::<u16>(&taps[0], 8));

@@ -21,10 +21,8 @@ use std::marker::PhantomData;
 pub enum BilateralWindow {
     /// Those within `radius` pixels.
     Disc { radius: usize },
-    /// Those within so many columns and so many rows.
-    Rectangle { across: usize, down: usize },
     /// A rectangle of this whole size. An even side has its extra column on the left, or its extra row on top.
-    Sized { width: usize, height: usize },
+    Rectangle { width: usize, height: usize },
 }
 
 /// How a bilateral filter measures the difference between two pixels.
@@ -63,9 +61,8 @@ impl Bilateral {
 
     /// ArrayFire's `bilateral`, with its order of sigmas.
     pub fn arrayfire(sigma_space: f64, sigma_color: f64) -> Bilateral {
-        let radius = ((1.5 * sigma_space) as usize).max(1);
-        let (window, distance) =
-            (BilateralWindow::Rectangle { across: radius, down: radius }, ColorDistance::PerChannel);
+        let side = ((1.5 * sigma_space) as usize).max(1).saturating_mul(2) | 1;
+        let (window, distance) = (BilateralWindow::Rectangle { width: side, height: side }, ColorDistance::PerChannel);
         Bilateral { window, distance, sigma_color, sigma_space, border: Border::Replicate, float_result: true }
     }
 
@@ -73,7 +70,7 @@ impl Bilateral {
     pub fn magick(width: usize, height: usize, sigma_intensity: Option<f64>, sigma_space: Option<f64>) -> Bilateral {
         let diagonal = (width as f64).hypot(height as f64);
         Bilateral {
-            window: BilateralWindow::Sized { width: width.max(1), height: height.max(1) },
+            window: BilateralWindow::Rectangle { width: width.max(1), height: height.max(1) },
             distance: ColorDistance::Luma(ChannelOrder::Rgb),
             sigma_color: sigma_intensity.unwrap_or(diagonal),
             sigma_space: sigma_space.unwrap_or(diagonal / 4.0),
@@ -201,8 +198,7 @@ impl<'a> Image<'a> {
         let result = if options.float_result { work } else { dtype };
         let (down, across, disc) = match options.window {
             BilateralWindow::Disc { radius } => (radius, radius, true),
-            BilateralWindow::Rectangle { across, down } => (down, across, false),
-            BilateralWindow::Sized { width, height } => (height / 2, width / 2, false),
+            BilateralWindow::Rectangle { width, height } => (height / 2, width / 2, false),
         };
         check_window("bilateral", [down, across])?;
         if sigma_color <= 0.0 || sigma_space <= 0.0 || down.max(across) == 0 || self.shape().elements() == 0 {
@@ -210,7 +206,7 @@ impl<'a> Image<'a> {
         }
         let (down, across) = (down as i32, across as i32);
         let (below, right) = match options.window {
-            BilateralWindow::Sized { width, height } => ((height as i32 - 1) / 2, (width as i32 - 1) / 2),
+            BilateralWindow::Rectangle { width, height } => ((height as i32 - 1) / 2, (width as i32 - 1) / 2),
             _ => (down, across),
         };
         let window = (-down..=below).flat_map(|y| (-across..=right).map(move |x| [y, x]));
