@@ -14,6 +14,7 @@ mod logic;
 mod lut;
 mod math;
 mod noise;
+pub mod numpy;
 mod operand;
 mod random;
 mod reducers;
