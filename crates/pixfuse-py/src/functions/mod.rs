@@ -1,0 +1,23 @@
+//! The functions on images, under cv2's names. They only translate: checks and results are the library's.
+
+mod arithmetic;
+mod effects;
+mod files;
+mod imgproc;
+mod layout;
+mod math;
+mod spectra;
+mod statistics;
+
+use pyo3::prelude::*;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    arithmetic::register(module)?;
+    effects::register(module)?;
+    files::register(module)?;
+    imgproc::register(module)?;
+    layout::register(module)?;
+    math::register(module)?;
+    spectra::register(module)?;
+    statistics::register(module)
+}
