@@ -68,7 +68,7 @@ impl ColumnPlan {
     ) -> Self {
         let positions = |tap: usize| outputs.iter().map(move |&output| footprints.position(tap, output));
         let all = (0..footprints.taps).flat_map(positions);
-        let source = all.fold(isize::MAX..0, |range, position| range.start.min(position)..range.end.max(position + 1));
+        let source = all.clone().min().unwrap_or(0)..all.max().map_or(0, |last| last + 1);
         let weight_stride = outputs.len() * packed + FOLD_OVERREAD_ELEMENTS;
         let (mut weights, mut chunks, mut masks, mut tap_starts) = (Vec::new(), Vec::new(), Vec::new(), vec![0]);
         for tap in 0..footprints.taps {

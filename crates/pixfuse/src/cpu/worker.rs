@@ -100,7 +100,7 @@ impl<'a> Worker<'a> {
     fn new(program: &'a Program, jobs: &Jobs, job: &Job) -> Worker<'a> {
         let (batch, channel) = jobs.split_outer(job.outer);
         let stage = |rows| StageState {
-            columns: isize::MAX..isize::MIN,
+            columns: 0..0,
             cursors: SmallVec::new(),
             streams: SmallVec::new(),
             tags: smallvec![isize::MIN; rows],
@@ -139,7 +139,11 @@ impl<'a> Worker<'a> {
 
     fn need_columns(&mut self, plane: Plane, columns: Range<isize>) {
         let needed = &mut self.stages[self.program.stage_of[plane.step()]].columns;
-        *needed = needed.start.min(columns.start)..needed.end.max(columns.end);
+        *needed = if Range::is_empty(needed) {
+            columns
+        } else {
+            needed.start.min(columns.start)..needed.end.max(columns.end)
+        };
     }
 
     /// Works out the columns of each stage, and gives the bytes of scratch that they take.
@@ -313,7 +317,8 @@ impl<'a> Worker<'a> {
         for row in job.rows.clone() {
             // SAFETY: the row is in the pass.
             unsafe { self.compute_row(0, row) };
-            if program.reductions > 0 && ((row + 1) as usize % REDUCTION_ROWS == 0 || row + 1 == job.rows.end) {
+            if program.reductions > 0 && ((row as usize + 1).is_multiple_of(REDUCTION_ROWS) || row + 1 == job.rows.end)
+            {
                 let kernels = pass.sinks.iter().flat_map(|sink| sink.planes.iter().map(|_| sink.kind));
                 let kernels =
                     kernels.filter_map(|kind| if let SinkKind::Reduce(kernel) = kind { Some(kernel) } else { None });

@@ -3,7 +3,8 @@
 //!
 //! Each becomes a type-erased kernel description holding its strip loops and its C text, which is all that the
 //! planner and the back ends ever see of it.
-#![allow(unsafe_code)]
+// Plain index loops, since iterator adapters are not always inlined early enough for the vectoriser.
+#![allow(unsafe_code, clippy::needless_range_loop)]
 
 mod fold;
 mod pointwise;
@@ -41,8 +42,10 @@ impl Params {
 /// Outputs travel as separate `&mut` arguments: that tells the vectoriser that they overlap nothing.
 type Output<'a> = &'a mut [MaybeUninit<u8>];
 
+type Strip<A> = unsafe fn(Output, Output, Output, Output, &A);
+
 /// A strip loop, compiled for each [`SimdLevel`].
-pub(crate) struct Strips<A>([unsafe fn(Output, Output, Output, Output, &A); SimdLevel::COUNT]);
+pub(crate) struct Strips<A>([Strip<A>; SimdLevel::COUNT]);
 
 impl<A> Strips<A> {
     /// # Safety

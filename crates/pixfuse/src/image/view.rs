@@ -97,8 +97,8 @@ impl<'a> Image<'a> {
             }
         }
         // An axis of extent 1 that is left where it was keeps its place, so that filters still fuse through the view.
-        for axis in 0..4 {
-            if dims[axis] == 1 && map.0[axis].step == 0 && map.0.iter().all(|other| other.driver() != Some(axis)) {
+        for axis in (0..4).filter(|&axis| dims[axis] == 1) {
+            if map.0[axis].step == 0 && map.0.iter().all(|other| other.driver() != Some(axis)) {
                 map.0[axis] = Axis { start: map.0[axis].start, ..Axis::along(axis) };
             }
         }

@@ -38,7 +38,7 @@ pub(super) fn exp2_weight<L: Lanes>(x: V<L, f32>, fine: bool) -> V<L, f32> {
     let limited = x.max(floor);
     let fraction = L::fraction(limited);
     let power = match fine {
-        true => polynomial(fraction, [1.0, 0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_6]),
+        true => polynomial(fraction, [1.0, 0.693_146_94, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_6]),
         false => polynomial(fraction, [1.0, 0.693_282_9, 0.242_210_95, 0.055_008_925]),
     };
     let weight = L::times_power_of_two(power, limited);

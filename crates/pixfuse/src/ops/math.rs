@@ -57,7 +57,7 @@ formula! {
         let quarters = (angle * inverse).rint();
         let rest = (-quarters).fma(right_angle[2], (-quarters).fma(right_angle[1], (-quarters).fma(right_angle[0], angle)));
         let (sin, cos) = (rest * to_radians).clamp(-V::<L, F>::of(1.0), F::ONE).sin_cos_after(quarters);
-        let nan_or_zero = rest - rest;
+        let nan_or_zero = rest * F::ZERO;
         [magnitude.fma(cos, nan_or_zero), magnitude.fma(sin, nan_or_zero)]
     }
 

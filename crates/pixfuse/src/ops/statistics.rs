@@ -74,7 +74,7 @@ formula! {
     }
 
     FiniteOrZero[] "mean_std_dev" cost 2 |x: f64, (): ()| -> f64 {
-        (x - x).eq(0.0).select(x, 0.0)
+        x.abs().lt(f64::INFINITY).select(x, 0.0)
     }
 
     Place[I: Lane] "min_max_loc" cost 3 |(found, [x, y]): (u8, [i32; 2]), width: I| -> I {

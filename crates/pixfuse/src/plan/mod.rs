@@ -36,8 +36,10 @@ pub(crate) struct Limits {
     /// Passes with fewer elements do not repay building a table.
     pub tables_from_elements: usize,
     /// Says why a pass cannot run as it is.
-    pub objection: Box<dyn Fn(&Pass) -> Option<Objection>>,
+    pub objection: Box<Review>,
 }
+
+type Review = dyn Fn(&Pass) -> Option<Objection>;
 
 pub(crate) enum Objection {
     /// The filter at this step is recomputed too far around each tile.
