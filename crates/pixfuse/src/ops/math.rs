@@ -90,13 +90,14 @@ pub(crate) fn power(x: &Value, exponent: f64) -> Result<Value> {
         return apply(with_type!(x.dtype, F in floats => Pow::<F>::with([exponent, negative].map(Float::of))), &[x]);
     }
     let (one, multiply) = (build::constant_like(x, 1.0)?, Arithmetic::Multiply { scale: 1.0 });
-    let base = if exponent < 0.0 { binary(Arithmetic::Divide { scale: 1.0 }, &one, x)? } else { x.clone() };
     let count = exponent.abs().min(MAX_PRODUCT_POWER + exponent.abs() % 2.0) as u32;
     let Some(top_bit) = count.checked_ilog2() else { return one.alias_on(x.device) };
-    (0..top_bit).rev().try_fold(base.clone(), |result, bit| {
+    let product = (0..top_bit).rev().try_fold(x.clone(), |result, bit| {
         let square = binary(multiply, &result, &result)?;
-        if count >> bit & 1 == 1 { binary(multiply, &square, &base) } else { Ok(square) }
-    })
+        if count >> bit & 1 == 1 { binary(multiply, &square, x) } else { Ok(square) }
+    })?;
+    // Dividing first would multiply that rounding error by the power.
+    if exponent < 0.0 { binary(Arithmetic::Divide { scale: 1.0 }, &one, &product) } else { Ok(product) }
 }
 
 impl<'a> Image<'a> {
