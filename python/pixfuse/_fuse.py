@@ -79,7 +79,7 @@ class _Fused:
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")
-        found = sys.modules.get(self.__module__)
+        found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
         return name if found is self else (_Fused, (self.__wrapped__, self._device))
@@ -91,7 +91,7 @@ class _Fused:
 @overload
 def fuse(function: Function, /, *, device: str | None = None) -> Function: ...
 @overload
-def fuse(*, device: str | None = None) -> Callable[[Function], Function]: ...
+def fuse(function: None = None, /, *, device: str | None = None) -> Callable[[Function], Function]: ...
 def fuse(function: Callable[..., Any] | None = None, /, *, device: str | None = None) -> Any:
     """Runs a function's image work in as few passes as possible, on the CPU or on `device`.
 

@@ -23,7 +23,8 @@ def _on_arrays(function: Callable[..., Any], args: Any, options: dict[str, Any],
             return value
         array = np.asarray(value)
         # The result may be a view of it, and a write through a view of a copy would be lost.
-        array.flags.writeable &= value._shares_with_numpy
+        if not value._shares_with_numpy:
+            array.flags.writeable = False
         return array
 
     def to_write(value: Any) -> Any:

@@ -5,7 +5,7 @@ use crate::error::{Result, lack};
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NPY_TYPES, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pixfuse::raw::{self, PooledBytes, RawView};
-use pixfuse::{DType, Device, Image, Shape};
+use pixfuse::{DType, Device, Element, Image, Shape};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 use std::any::Any;
@@ -14,6 +14,9 @@ use std::ptr::null_mut;
 
 /// The size from which the library pools memory; below it NumPy's own allocator is quicker.
 const POOLED_FROM_BYTES: usize = 128 << 10;
+
+/// Arrays up to this size may be tables or constants, which the planner can fold while they are on the host.
+pub const TABLE_ELEMENTS: usize = 4 << 10;
 
 pub type Extents = SmallVec<[usize; 4]>;
 
@@ -219,9 +222,32 @@ impl Array {
         }
     }
 
+    /// A copy of a small, dense array of the usual types for tables and constants, which takes no pass.
+    fn to_table(&self) -> Option<pixfuse::Result<Image<'static>>> {
+        fn copy<T: Element>(view: &View) -> pixfuse::Result<Image<'static>> {
+            // SAFETY: the array is dense, and any bits are a value of the types below.
+            let read = |index: usize| unsafe { view.0.start.cast::<T>().add(index).read_unaligned() };
+            Image::from_vec((0..view.elements()).map(read).collect(), view.shape())?.with_rank(view.0.rank)
+        }
+        let RawView { dtype, rank, extents, strides, .. } = self.view.0;
+        let dense_stride = |axis: usize| (dtype.size() * extents[axis + 1..rank].iter().product::<usize>()) as isize;
+        let is_dense = (0..rank).all(|axis| extents[axis] == 1 || strides[axis] == dense_stride(axis));
+        let copy = match dtype {
+            DType::U8 => copy::<u8>,
+            DType::I64 => copy::<i64>,
+            DType::F32 => copy::<f32>,
+            DType::F64 => copy::<f64>,
+            _ => return None,
+        };
+        (is_dense && self.view.elements() <= TABLE_ELEMENTS).then(|| copy(&self.view))
+    }
+
     /// An image that owns a copy of the elements: on `device`, or with `None` on the host and unplaced.
     pub fn to_image(&self, device: Option<Device>) -> pixfuse::Result<Image<'static>> {
         let Some(device) = device else {
+            if let Some(table) = self.to_table() {
+                return table;
+            }
             // SAFETY: `self` keeps the memory alive until the loan has ended.
             let image = unsafe { raw::lend(&self.view.0, std::sync::Arc::new(()), true, None) }?;
             raw::Loan::of(&image).expect("it was just lent").end()?;

@@ -4,7 +4,7 @@
 //! A call with a UMat among its arguments is *lazy*: it copies the arrays, and its results are UMats.
 #![allow(unsafe_code)]
 
-use crate::array::{self, Array};
+use crate::array::{self, Array, TABLE_ELEMENTS};
 use crate::error::{Result, guard, refuse};
 use crate::sharing::Shared;
 use crate::umat::{Handle, UMat};
@@ -15,9 +15,6 @@ use smallvec::SmallVec;
 
 /// From this many elements on, a call takes long enough for other threads to gain from the GIL.
 const LARGE_ELEMENTS: usize = 16 << 10;
-
-/// Beside a UMat, arrays up to this size are copied on the host, where the planner can still fold them as tables.
-const TABLE_ELEMENTS: usize = 4 << 10;
 
 /// An argument that may be an array, a UMat, a list of them or a scalar.
 pub type Arg<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -271,10 +268,8 @@ impl<'py> Call<'py> {
         }
         match Array::of(dst) {
             Some(array) if !array.is_writable => refuse!("the output array is read-only"),
-            None if !dst.is_instance_of::<numpy::PyUntypedArray>() && dst.len().is_err() => {
-                // cv2 takes a number or a tuple here too, as in `normalize(src, 0, ...)`, and ignores it.
-                dst.extract::<f64>().map(|_| None).or_else(|_| Array::to_read(dst).map(|_| None))
-            }
+            // Programs pass 0 for no output, as in `normalize(src, 0, ...)`, and cv2 lets them.
+            None if dst.extract::<i64>().is_err() => Array::to_read(dst).map(|_| None),
             array => Ok(array.map(Target::Array)),
         }
     }

@@ -139,8 +139,9 @@ struct Context {
 }
 
 unsafe extern "C" fn delete_ours<M: Managed>(managed: *mut M) {
+    // Any thread may call this. Attaching frees Python's objects now, not at our next call; at exit they are leaked.
     // SAFETY: both were boxed by `capsule`, and DLPack calls a deleter once.
-    unsafe { drop(Box::from_raw(Box::from_raw(managed).context().cast::<Context>())) }
+    Python::try_attach(|_| unsafe { drop(Box::from_raw(Box::from_raw(managed).context().cast::<Context>())) });
 }
 
 /// Deletes the tensor of a capsule, unless a consumer has renamed the capsule to take it over.

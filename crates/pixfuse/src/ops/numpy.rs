@@ -186,7 +186,9 @@ impl Term<'_> {
 
 /// The common type by NumPy 2's rules: a Python number only counts if it is of a higher kind than all the rest.
 fn promoted(terms: &[Term]) -> DType {
-    let typed = terms.iter().filter_map(Term::dtype).reduce(DType::promote).unwrap_or(DType::Bool);
+    // Pair by pair, i8 and u16 would make i32, and with f16 f64, though f32 holds all three.
+    let holds_all = |wide: &DType| terms.iter().filter_map(Term::dtype).all(|dtype| wide.holds(dtype));
+    let typed = DType::ALL.into_iter().find(holds_all).unwrap_or(DType::F64);
     terms.iter().fold(typed, |so_far, term| match term {
         Term::Number(Number::Float(_), None) if !so_far.is_float() => DType::F64,
         Term::Number(Number::Integer(_), None) if so_far == DType::Bool => DType::I64,
@@ -217,7 +219,7 @@ fn operand_type(ufunc: Ufunc, terms: &[Term]) -> Result<DType> {
         (Sqrt | Rint | Exp | Log, _) => common.promote(DType::F16),
         (Compare(_), _) if overflows(common) => DType::I64,
         // Limits past the far end of the range change nothing, and saturate.
-        (Clip, _) if terms[0].dtype().is_some() => {
+        (Clip, _) if terms[0].dtype() == Some(common) => {
             let misses = terms[1].beside_range(common).is_gt() || terms[2].beside_range(common).is_lt();
             ensure!(!misses, "Clip: the limits lie outside {common}");
             return Ok(common);
