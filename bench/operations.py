@@ -1,0 +1,152 @@
+"""Each operation alone, against OpenCV."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from inputs import Inputs, Size, assert_agree, libraries
+from timing import Row, against_best
+
+import pixfuse
+
+Call = Callable[[Any, Inputs], Any]
+MIX = np.array([[0.5, 0.3, 0.1, 4], [0.1, 0.7, 0.2, 0], [0.3, 0.1, 0.5, 9]])
+
+
+@dataclass
+class Case:
+    call: Call
+    tolerance: float | None = 0  # None where the results are not meant to agree
+    peer: Call | None = None  # where cv2 has no such function
+    note: str = ""
+
+
+MORE_EXACT = "more exact than OpenCV"
+
+CASES: dict[str, Case] = {
+    "add u8x3": Case(lambda cv, x: cv.add(x.u8x3, x.u8x3b)),
+    "add f32": Case(lambda cv, x: cv.add(x.f32x1, x.f32x1b)),
+    "add i32": Case(lambda cv, x: cv.add(x.i32x1, x.i32x1b)),
+    "add scalar u8x3": Case(lambda cv, x: cv.add(x.u8x3, (1.0, 20.0, 3.0, 0.0))),
+    "add masked u8x3": Case(lambda cv, x: cv.add(x.u8x3, x.u8x3b, mask=x.mask)),
+    "subtract u8 to i16": Case(lambda cv, x: cv.subtract(x.u8x1, x.u8x1b, dtype=cv.CV_16S)),
+    "subtract scalar u8x3 to f32": Case(lambda cv, x: cv.subtract(x.u8x3, (1.5, 2.5, 3.5, 0.0), dtype=cv.CV_32F)),
+    "multiply u8x3": Case(lambda cv, x: cv.multiply(x.u8x3, x.u8x3b)),
+    "multiply scaled u8x3": Case(lambda cv, x: cv.multiply(x.u8x3, x.u8x3b, scale=1 / 255), 1),
+    "multiply scalar u16": Case(lambda cv, x: cv.multiply(x.u16x1, (0.3, 0.3, 0.3, 0.3)), 1),
+    "multiply f64": Case(lambda cv, x: cv.multiply(x.f64x1, x.f64x1b)),
+    "divide u8x3": Case(lambda cv, x: cv.divide(x.u8x3, x.u8x3b, scale=255), 1),
+    "divide f32": Case(lambda cv, x: cv.divide(x.f32x1, x.f32x1b)),
+    "reciprocal f32": Case(lambda cv, x: cv.divide(2.0, x.f32x1)),
+    "absdiff u8x3": Case(lambda cv, x: cv.absdiff(x.u8x3, x.u8x3b)),
+    "min i16": Case(lambda cv, x: cv.min(x.i16x1, x.i16x1b)),
+    "max f32": Case(lambda cv, x: cv.max(x.f32x1, x.f32x1b)),
+    "addWeighted u8x3": Case(lambda cv, x: cv.addWeighted(x.u8x3, 0.7, x.u8x3b, 0.3, 0), 1),
+    "scaleAdd f32": Case(lambda cv, x: cv.scaleAdd(x.f32x1, 0.5, x.f32x1b)),
+    "convertScaleAbs i16": Case(lambda cv, x: cv.convertScaleAbs(x.i16x1, alpha=0.01, beta=3), 1),
+    "convertTo u8 to f32": Case(
+        lambda cv, x: cv.convertTo(x.u8x1, cv.CV_32F, 0.5),
+        peer=lambda cv, x: cv.multiply(x.u8x1, 0.5, dtype=cv.CV_32F),
+        note="against multiply",
+    ),
+    "compare u8": Case(lambda cv, x: cv.compare(x.u8x1, x.u8x1b, cv.CMP_GT)),
+    "compare scalar f32": Case(lambda cv, x: cv.compare(x.f32x1, 4.0, cv.CMP_GT)),
+    "inRange u8x3": Case(lambda cv, x: cv.inRange(x.u8x3, (35.0, 60.0, 40.0, 0.0), (185.0, 255.0, 255.0, 0.0))),
+    "bitwise_and u8x3": Case(lambda cv, x: cv.bitwise_and(x.u8x3, x.u8x3b)),
+    "bitwise_or u16": Case(lambda cv, x: cv.bitwise_or(x.u16x1, x.u16x1b)),
+    "bitwise_xor masked u8": Case(lambda cv, x: cv.bitwise_xor(x.u8x1, x.u8x1b, mask=x.mask)),
+    "bitwise_not u8x4": Case(lambda cv, x: cv.bitwise_not(x.u8x4)),
+    "transform u8x3": Case(lambda cv, x: cv.transform(x.u8x3, MIX), 1),
+    "transform f32x3": Case(lambda cv, x: cv.transform(x.f32x3, MIX)),
+    "LUT u8x3": Case(lambda cv, x: cv.LUT(x.u8x3, x.table)),
+    "pow 3 f32": Case(lambda cv, x: cv.pow(x.f32x1, 3)),
+    "pow 2.2 f32": Case(lambda cv, x: cv.pow(x.f32x1, 2.2)),
+    "sqrt f32": Case(lambda cv, x: cv.sqrt(x.f32x1)),
+    "exp f32": Case(lambda cv, x: cv.exp(x.f32x1)),
+    "exp f64": Case(lambda cv, x: cv.exp(x.f64x1)),
+    "log f32": Case(lambda cv, x: cv.log(x.f32x1)),
+    "log f64": Case(lambda cv, x: cv.log(x.f64x1)),
+    "magnitude f32": Case(lambda cv, x: cv.magnitude(x.f32x1, x.f32x1b), note=MORE_EXACT),
+    "phase f32": Case(lambda cv, x: cv.phase(x.f32x1, x.f32x1b), 5e-3, note=MORE_EXACT),
+    "cartToPolar f32": Case(lambda cv, x: cv.cartToPolar(x.f32x1, x.f32x1b), 5e-3, note=MORE_EXACT),
+    "polarToCart f32": Case(lambda cv, x: cv.polarToCart(x.f32x1, x.f32x1b)),
+    "patchNaNs f32": Case(lambda cv, x: cv.patchNaNs(x.f32x1p, 0)),
+    "randn f32": Case(lambda cv, x: cv.randn(x.f32x1r, 0, 1), None),
+    "randu u8x3": Case(lambda cv, x: cv.randu(x.u8x3r, (0, 0, 0), (200, 200, 200)), None),
+    "copyTo masked u8x3": Case(lambda cv, x: cv.copyTo(x.u8x3, x.mask, x.u8x3c)),
+    "setTo masked u8x3": Case(
+        lambda cv, x: cv.setTo(x.u8x3s, (1, 2, 3), x.mask),
+        None,
+        peer=lambda cv, x: cv.copyTo(x.u8x3, x.mask, x.u8x3s),
+        note="against copyTo",
+    ),
+    "setIdentity f32": Case(lambda cv, x: cv.setIdentity(x.f32x1i)),
+    "copyMakeBorder reflect u8x3": Case(lambda cv, x: cv.copyMakeBorder(x.u8x3, 8, 8, 8, 8, cv.BORDER_REFLECT_101)),
+    "copyMakeBorder constant u8": Case(lambda cv, x: cv.copyMakeBorder(x.u8x1, 3, 3, 3, 3, cv.BORDER_CONSTANT)),
+    "flip columns u8x3": Case(lambda cv, x: cv.flip(x.u8x3, 1)),
+    "flip rows u8x3": Case(lambda cv, x: cv.flip(x.u8x3, 0)),
+    "flip both f32": Case(lambda cv, x: cv.flip(x.f32x1, -1)),
+    "rotate u8x3": Case(lambda cv, x: cv.rotate(x.u8x3, cv.ROTATE_90_CLOCKWISE)),
+    "transpose u8": Case(lambda cv, x: cv.transpose(x.u8x1)),
+    "transpose u8x3": Case(lambda cv, x: cv.transpose(x.u8x3)),
+    "transpose f32": Case(lambda cv, x: cv.transpose(x.f32x1)),
+    "split u8x3": Case(lambda cv, x: cv.split(x.u8x3)),
+    "merge u8x3": Case(lambda cv, x: cv.merge([x.u8x1, x.u8x1b, x.u8x1c])),
+    "mixChannels u8x4 to u8x3": Case(lambda cv, x: cv.mixChannels([x.u8x4], [x.u8x3m], [0, 2, 1, 1, 2, 0])),
+    "extractChannel u8x3": Case(lambda cv, x: cv.extractChannel(x.u8x3, 1)),
+    "insertChannel u8x3": Case(lambda cv, x: cv.insertChannel(x.u8x1, x.u8x3n, 1)),
+    "hconcat u8x3": Case(lambda cv, x: cv.hconcat([x.u8x3, x.u8x3b])),
+    "vconcat u8": Case(lambda cv, x: cv.vconcat([x.u8x1, x.u8x1b])),
+    "repeat u8": Case(lambda cv, x: cv.repeat(x.u8x1, 2, 2)),
+    "sumElems u8x3": Case(lambda cv, x: cv.sumElems(x.u8x3)),
+    "sumElems f32": Case(lambda cv, x: cv.sumElems(x.f32x1)),
+    "mean u8": Case(lambda cv, x: cv.mean(x.u8x1)),
+    "mean masked u8x3": Case(lambda cv, x: cv.mean(x.u8x3, x.mask)),
+    "meanStdDev u8x3": Case(lambda cv, x: cv.meanStdDev(x.u8x3)),
+    "meanStdDev f32": Case(lambda cv, x: cv.meanStdDev(x.f32x1), note=MORE_EXACT),
+    "norm INF f32": Case(lambda cv, x: cv.norm(x.f32x1, cv.NORM_INF), note=MORE_EXACT),
+    "norm L1 u8x3 of two": Case(lambda cv, x: cv.norm(x.u8x3, x.u8x3b, cv.NORM_L1)),
+    "norm L2 f32": Case(lambda cv, x: cv.norm(x.f32x1, cv.NORM_L2)),
+    "norm HAMMING u8": Case(lambda cv, x: cv.norm(x.u8x1, cv.NORM_HAMMING)),
+    "PSNR u8x3": Case(lambda cv, x: cv.PSNR(x.u8x3, x.u8x3b)),
+    "dot f32": Case(
+        lambda cv, x: cv.dot(x.f32x1, x.f32x1b),
+        None,
+        peer=lambda cv, x: cv.norm(x.f32x1, x.f32x1b, cv.NORM_L2SQR),
+        note="against norm of two",
+    ),
+    "countNonZero u8": Case(lambda cv, x: cv.countNonZero(x.mask)),
+    "minMaxLoc u8": Case(lambda cv, x: cv.minMaxLoc(x.u8x1)[:2]),
+    "minMaxLoc f32": Case(lambda cv, x: cv.minMaxLoc(x.f32x1)[:2]),
+    "reduce rows sum u8": Case(lambda cv, x: cv.reduce(x.u8x1, 0, cv.REDUCE_SUM, dtype=cv.CV_32S)),
+    "reduce columns sum u8": Case(lambda cv, x: cv.reduce(x.u8x1, 1, cv.REDUCE_SUM, dtype=cv.CV_32S)),
+    "reduce columns max f32": Case(lambda cv, x: cv.reduce(x.f32x1, 1, cv.REDUCE_MAX)),
+    "normalize u8": Case(lambda cv, x: cv.normalize(x.u8x1, None, 10, 200, cv.NORM_MINMAX), 1),
+    "normalize L2 f32": Case(lambda cv, x: cv.normalize(x.f32x1, None)),
+    "mulSpectrums f32x2": Case(lambda cv, x: cv.mulSpectrums(x.f32x2, x.f32x2b, 0)),
+    "mulSpectrums packed f32": Case(lambda cv, x: cv.mulSpectrums(x.f32x1, x.f32x1b, 0)),
+    "dft f32x2": Case(lambda cv, x: cv.dft(x.f32x2), note="on the host"),
+    "GaussianBlur 5x5 u8x3": Case(lambda cv, x: cv.GaussianBlur(x.u8x3, (5, 5), 0), 1),
+    "GaussianBlur 9x9 f32": Case(lambda cv, x: cv.GaussianBlur(x.f32x1, (9, 9), 2)),
+    "resize 0.4 u8x3": Case(lambda cv, x: cv.resize(x.u8x3, None, fx=0.4, fy=0.4), 1),
+    "resize 1.5 u8x3": Case(lambda cv, x: cv.resize(x.u8x3, None, fx=1.5, fy=1.5), 1),
+    "calcHist u8": Case(lambda cv, x: cv.calcHist([x.u8x1], [0], None, [256], [0, 256])),
+}
+
+
+def rows(device: str, size: Size, seconds: float, only: str) -> list[Row]:
+    ours, theirs = libraries(device, size)
+    # OpenCV's OpenCL sums wrap or round, so results are checked against its CPU path.
+    reference = libraries("cpu", size)[1]
+    found = []
+    for name, case in CASES.items():
+        if any(part in name for part in only.split(",")):
+            peer = case.peer or case.call
+            if case.tolerance is not None:
+                assert_agree(
+                    name, case.call(pixfuse, ours.inputs), peer(reference.cv, reference.inputs), case.tolerance
+                )
+            rivals = {"OpenCV" if device == "cpu" else "UMat": theirs.work(peer)}
+            found.append(against_best(name, ours.work(case.call), rivals, seconds, case.note))
+    return found
