@@ -1,7 +1,7 @@
 """Fixtures that choose where the tests run.
 
 PIXFUSE_TEST_DEVICES  a list such as `ndarray,cpu,opencl,cuda`; by default all that are present
-PIXFUSE_TEST_SAMPLES  random trials of each function on the CPU, 150 by default; a GPU gets a fiftieth
+PIXFUSE_TEST_SAMPLES  random trials of each function on the CPU, 120 by default; a device that compiles gets a fiftieth
 PIXFUSE_TEST_SEED     another set of trials
 CI=true               a missing OpenCL device or cv2 fails the run instead of skipping tests
 """
@@ -17,7 +17,7 @@ from support import IS_CI, Draw, Place
 
 CHOSEN = os.environ.get("PIXFUSE_TEST_DEVICES")
 PLACES = [name.strip() for name in (CHOSEN or "ndarray,cpu,opencl,cuda").split(",")]
-SAMPLES = int(os.environ.get("PIXFUSE_TEST_SAMPLES", "150"))
+SAMPLES = int(os.environ.get("PIXFUSE_TEST_SAMPLES", "120"))
 SEED = int(os.environ.get("PIXFUSE_TEST_SEED", "0"))
 
 

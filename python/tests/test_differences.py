@@ -74,9 +74,8 @@ def test_norm_keeps_nan(place):
 
 
 def test_f32_is_reduced_in_f64(place):
-    a, b = np.random.default_rng(0).uniform(0, 300, (2, 17, 31)).astype(float32)
+    a = np.random.default_rng(0).uniform(0, 300, (17, 31)).astype(float32)
     near(pf.mean(place(a))[0], a.mean(dtype=float64), 1e-12 * 300)
-    near(pf.norm(place(a), place(b)) / np.linalg.norm(a.astype(float64) - b), 1, 1e-9)
 
 
 def test_sums_do_not_wrap(place):

@@ -71,6 +71,14 @@ def test_the_five_step_chain_is_one_pass(device):
     same(result, chain(*arrays))
 
 
+def test_fetching_each_step_does_not_redo_the_earlier_ones(device):
+    total = step = device(A)
+    for _ in range(20):
+        total = pf.absdiff(total, step)
+        assert pf.explain(total).count("absdiff") == 1
+        total.get()
+
+
 def test_a_reduction_stores_nothing_large(device):
     a, b = device(noise((90, 120))), device(noise((90, 120), 1))
     with counted() as cost:

@@ -12,6 +12,7 @@ use pixfuse::{DType, Device, Element, Image, raw};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// From this many elements on, a call takes long enough for other threads to gain from the GIL.
 const LARGE_ELEMENTS: usize = 16 << 10;
@@ -159,6 +160,10 @@ impl<'py> Call<'py> {
     pub fn read_umat(&mut self, handle: Handle) -> Result<Input> {
         self.is_large = true;
         self.shared.extend(Shared::begin_use(self.py, &handle)?);
+        if handle.family.was_fetched.swap(false, Relaxed) {
+            // Without this, a loop that shows each step of a running average would redo all the earlier steps.
+            self.compute(|| handle.family.whole.compute())?;
+        }
         Ok(handle.image)
     }
 

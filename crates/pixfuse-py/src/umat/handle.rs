@@ -3,11 +3,14 @@
 use crate::sharing::Outsiders;
 use pixfuse::Image;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// What all the views of one image share.
 pub struct Family {
     pub whole: Image<'static>,
     pub outsiders: Arc<Outsiders>,
+    /// Whether it was last computed into an array, which keeps no copy.
+    pub was_fetched: AtomicBool,
     /// Whether it was made over a caller's array, which is on the host wherever the work runs.
     is_lent: bool,
 }
@@ -22,7 +25,11 @@ pub struct Handle {
 
 impl Handle {
     fn first(image: Image<'static>, outsiders: Arc<Outsiders>, stands_in: bool, is_lent: bool) -> Handle {
-        Handle { family: Arc::new(Family { whole: image.clone(), outsiders, is_lent }), image, stands_in }
+        Handle {
+            family: Arc::new(Family { whole: image.clone(), outsiders, was_fetched: false.into(), is_lent }),
+            image,
+            stands_in,
+        }
     }
 
     /// For an image that borrows nothing and has no other views.

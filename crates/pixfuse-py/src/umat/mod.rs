@@ -19,6 +19,7 @@ use pyo3::call::PyCallArgs;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
 /// A lazy image on the CPU or a GPU.
@@ -61,7 +62,8 @@ impl UMat {
     }
 
     fn download(call: &mut Call, handle: Handle) -> Result<Object> {
-        let image = call.read_umat(handle)?;
+        let image = call.read_umat(handle.clone())?;
+        handle.family.was_fetched.store(true, Relaxed);
         call.write(&image, Array::like(call.py, &image)?)
     }
 }
@@ -218,8 +220,6 @@ impl UMat {
             if copy == Some(false) {
                 raise!(PyValueError, "a UMat's pixels are copied into the array; np.from_dlpack shares them");
             }
-            // NumPy code tends to come back for the same pixels.
-            py.detach(|| handle.image.compute())?;
             UMat::download(call, handle)
         })
     }
