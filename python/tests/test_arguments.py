@@ -39,6 +39,10 @@ def test_a_short_row_that_fits_is_an_image():
     same(pf.add(full(1, np.uint8, (5, 3)), np.uint8([[1, 2, 3]])), full([2, 3, 4], np.uint8, (5, 3)))
 
 
+def test_an_empty_mask_is_none():
+    same(pf.add(COLOUR, 1, mask=np.array([])), COLOUR + 1)
+
+
 def test_reciprocal_by_keyword():
     same(pf.divide(scale=50, src2=COLOUR), full(5, np.uint8, COLOUR.shape))
 

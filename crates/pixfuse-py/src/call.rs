@@ -80,6 +80,7 @@ impl<T: Parameter> Parameter for Option<T> {
 
 impl Parameter for i64 {}
 impl Parameter for f64 {}
+impl Parameter for crate::codes::Switch {}
 impl Parameter for &str {}
 impl Parameter for std::path::PathBuf {}
 impl<T, const N: usize> Parameter for [T; N] {}
@@ -148,8 +149,11 @@ impl<'py> Call<'py> {
         }
     }
 
+    /// As in cv2, an empty array counts as none.
+    #[inline]
     pub fn optional_image(&mut self, object: OptionalArg) -> Result<Option<Input>> {
-        object.map(|object| self.image(object)).transpose()
+        let Some(object) = object else { return Ok(None) };
+        Ok(Some(self.image(object)?).filter(|image| image.shape().elements() > 0))
     }
 
     /// The images of a list, or of anything else that can be iterated.

@@ -2,16 +2,28 @@
 
 use crate::error::{Result, lack, refuse};
 use pixfuse::{Border, DType};
+use pyo3::prelude::*;
 
 /// The default of `dtype`.
 pub const SAME_TYPE: i64 = -1;
-/// The default of a switch, which cv2 takes as a bool or a number.
-pub const OFF: i64 = 0;
+pub const OFF: Switch = Switch(false);
 pub const BORDER_DEFAULT: i64 = 4;
 const BORDER_ISOLATED: i64 = 16;
 
 /// The low bits of a type code hold the depth, and the rest the channels less one.
 const DEPTH_BITS: i64 = 5;
+
+/// A bool, which cv2 also takes as a number.
+#[derive(Clone, Copy)]
+pub struct Switch(pub bool);
+
+impl FromPyObject<'_, '_> for Switch {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Switch> {
+        object.extract::<bool>().or_else(|_| object.extract::<i64>().map(|number| number != 0)).map(Switch)
+    }
+}
 
 /// The element type and the channels of a code such as `CV_8UC3`.
 pub fn element_type(code: i64) -> Result<(DType, usize)> {

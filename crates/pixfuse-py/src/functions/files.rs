@@ -3,10 +3,11 @@
 use crate::array::Array;
 use crate::call::{Arg, Call, Input, Object, functions};
 use crate::error::{Result, lack, refuse};
+use crate::umat::UMat;
 use pixfuse::{DType, Flip, Image, Rotation};
 use pixfuse_codecs::{DecodeOptions, EncodeOptions, Format, Frame, FrameRef, Metadata, Samples};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::PyMemoryView;
 use std::path::PathBuf;
 
 const UNCHANGED: i64 = -1;
@@ -144,11 +145,9 @@ functions! {
         check_flags(flags)?;
         // Under `fuse` the bytes may have come as a UMat, but the pixels are on the host either way.
         let mut call = Call::eager(call.py);
-        let held = match buf.cast::<PyBytes>() {
-            Ok(bytes) => bytes.clone().into_any(),
-            Err(_) => buf.call_method0("tobytes")?,
-        };
-        match held.extract::<&[u8]>().map_err(PyErr::from)? {
+        let buffer = if buf.is_instance_of::<UMat>() { &buf.call_method0("get")? } else { buf };
+        let copy = PyMemoryView::from(buffer)?.call_method0("tobytes")?;
+        match copy.extract::<&[u8]>().map_err(PyErr::from)? {
             [] => refuse!("imdecode: the buffer is empty"),
             bytes => decode(&mut call, bytes, flags),
         }

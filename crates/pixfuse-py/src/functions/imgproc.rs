@@ -1,7 +1,7 @@
 //! Filters, resizing and histograms.
 
 use crate::call::{Arg, OptionalArg, functions};
-use crate::codes::{BORDER_DEFAULT, OFF, border, count};
+use crate::codes::{BORDER_DEFAULT, OFF, Switch, border, count};
 use crate::error::{lack, refuse};
 use pixfuse::{Bilateral, DType, Interpolation, ResizeTo};
 
@@ -58,9 +58,9 @@ functions! {
     /// The float32 histogram of one channel, in equal bins. Channels are numbered across the list of images.
     fn calcHist(
         call, images: Arg, channels: Vec<i64>, mask: OptionalArg, histSize: Vec<i64>, ranges: Option<Vec<f64>>,
-        hist: OptionalArg = None, accumulate: i64 = OFF,
+        hist: OptionalArg = None, accumulate: Switch = OFF,
     ) {
-        if mask.is_some() {
+        if call.optional_image(mask)?.is_some() {
             lack!("calcHist: a mask");
         }
         let (channel, bins) = match (&channels[..], &histSize[..]) {
@@ -82,7 +82,7 @@ functions! {
         if plane.rank() < 4 {
             counts = counts.with_rank(1)?;
         }
-        if let Some(earlier) = call.optional_image(hist.filter(|_| accumulate != OFF))? {
+        if let Some(earlier) = call.optional_image(hist.filter(|_| accumulate.0))? {
             counts = if earlier.shape().rows == bins { counts.transpose()? } else { counts }.add(&earlier)?;
         }
         call.output(counts, hist)

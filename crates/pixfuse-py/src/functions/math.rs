@@ -1,14 +1,14 @@
 //! Powers, polar coordinates, linear maps of channels and random numbers.
 
 use crate::call::{Arg, OptionalArg, functions};
-use crate::codes::OFF;
+use crate::codes::{OFF, Switch};
 use crate::error::refuse;
 use crate::operand::Family;
 use pixfuse::{AngleUnit, Image};
 use pyo3::prelude::*;
 
-fn unit(in_degrees: i64) -> AngleUnit {
-    if in_degrees == OFF { AngleUnit::Radians } else { AngleUnit::Degrees }
+fn unit(Switch(in_degrees): Switch) -> AngleUnit {
+    if in_degrees { AngleUnit::Degrees } else { AngleUnit::Radians }
 }
 
 functions! {
@@ -43,14 +43,14 @@ functions! {
     }
 
     /// The angle of each vector (x, y), from 0 up to but not including a whole turn.
-    fn phase(call, x: Arg, y: Arg, angle: OptionalArg = None, angleInDegrees: i64 = OFF) {
+    fn phase(call, x: Arg, y: Arg, angle: OptionalArg = None, angleInDegrees: Switch = OFF) {
         let result = call.image(x)?.phase(&call.image(y)?, unit(angleInDegrees))?;
         call.output(result, angle)
     }
 
     /// The `magnitude` and the `phase` of each vector (x, y), in one pass.
     fn cartToPolar(
-        call, x: Arg, y: Arg, magnitude: OptionalArg = None, angle: OptionalArg = None, angleInDegrees: i64 = OFF,
+        call, x: Arg, y: Arg, magnitude: OptionalArg = None, angle: OptionalArg = None, angleInDegrees: Switch = OFF,
     ) {
         let (lengths, angles) = call.image(x)?.cart_to_polar(&call.image(y)?, unit(angleInDegrees))?;
         call.outputs([(lengths, magnitude), (angles, angle)])
@@ -59,9 +59,9 @@ functions! {
     /// `magnitude * cos(angle)` and `magnitude * sin(angle)`. A magnitude of `None` is 1.
     fn polarToCart(
         call, magnitude: OptionalArg, angle: Arg, x: OptionalArg = None, y: OptionalArg = None,
-        angleInDegrees: i64 = OFF,
+        angleInDegrees: Switch = OFF,
     ) {
-        let lengths = call.optional_image(magnitude)?.filter(|lengths| lengths.shape().elements() > 0);
+        let lengths = call.optional_image(magnitude)?;
         let (across, up) = call.image(angle)?.polar_to_cart(lengths.as_ref(), unit(angleInDegrees))?;
         call.outputs([(across, x), (up, y)])
     }

@@ -1,7 +1,7 @@
 //! Fourier transforms.
 
 use crate::call::{Arg, Call, Object, OptionalArg, functions};
-use crate::codes::OFF;
+use crate::codes::{OFF, Switch};
 use crate::error::{Result, lack, refuse};
 use pixfuse::Dft;
 
@@ -44,8 +44,8 @@ functions! {
     }
 
     /// The product of two spectra, complex or packed; with `conjB`, of `a` and the conjugate of `b`.
-    fn mulSpectrums(call, a: Arg, b: Arg, flags: i64, c: OptionalArg = None, conjB: i64 = OFF) {
-        let result = call.image(a)?.mul_spectrums(&call.image(b)?, flags & ROWS != 0, conjB != OFF)?;
+    fn mulSpectrums(call, a: Arg, b: Arg, flags: i64, c: OptionalArg = None, conjB: Switch = OFF) {
+        let result = call.image(a)?.mul_spectrums(&call.image(b)?, flags & ROWS != 0, conjB.0)?;
         call.output(result, c)
     }
 

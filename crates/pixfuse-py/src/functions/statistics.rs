@@ -82,7 +82,8 @@ functions! {
             as_named => as_named,
         };
         let code = code.map_or(Ok(NORM_L2), |code| code.extract())?;
-        let (image, other, mask) = (call.image(src1)?, call.optional_image(src2)?, call.optional_image(mask)?);
+        let (image, other) = (call.image(src1)?, src2.map(|src2| call.image(src2)).transpose()?);
+        let mask = call.optional_image(mask)?;
         let (kind, relative) = (norm_of(code & !NORM_RELATIVE)?, code & NORM_RELATIVE != 0);
         let norms = call.compute(|| match &other {
             Some(other) => image.distance(other, kind, relative, mask.as_ref()),
