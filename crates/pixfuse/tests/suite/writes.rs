@@ -179,7 +179,7 @@ fn lent_memory_is_written_in_place_and_released_at_the_end() {
         image.assign(&image.multiply(2.0)?)?;
         let after = alias.add(10.0)?;
         loans.into_iter().try_for_each(Loan::end)?;
-        assert_eq!(std::mem::replace(&mut pixels, vec![]), [2, 4, 6, 8]);
+        assert_eq!(std::mem::take(&mut pixels), [2, 4, 6, 8]);
         assert_eq!(
             [before, after, image].map(|result| result.to_vec::<u8>().unwrap()),
             [[11, 12, 13, 14], [12, 14, 16, 18], [2, 4, 6, 8]]
