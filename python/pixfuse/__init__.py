@@ -6,6 +6,7 @@ arrays lazy for the length of a call.
 
 from . import _cuda
 from . import ocl as ocl
+from ._color_codes import *  # noqa: F403
 from ._constants import *  # noqa: F403
 from ._fuse import fuse as fuse
 from ._native import *  # noqa: F403

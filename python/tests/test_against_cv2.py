@@ -8,7 +8,8 @@ import pytest
 
 import pixfuse
 from cv2_cases import CASES
-from support import describe, get, near, same
+from cv2_cases.color import CONVERSIONS, conversion
+from support import Place, describe, get, near, same
 
 # What other files test, since cv2 lacks it or its values cannot be compared.
 TESTED_ELSEWHERE = {"randn", "randu", "setRNGSeed", "imread", "imwrite", "imdecode", "imencode"}
@@ -38,18 +39,18 @@ def compare(got, want, tolerance, period, note):
         same(np.asarray(got), np.asarray(want), note, tolerance)
 
 
-def run_trial(name, draw, place, cv2):
-    trial = CASES[name](draw)
+def run_trial(name, trial, draw, place, cv2):
+    call = trial.call or (lambda cv, *args, **options: getattr(cv, name)(*args, **options))
 
     def theirs():
-        return getattr(cv2, name)(*with_arrays(np.copy, trial.args), **with_arrays(np.copy, trial.options))
+        return call(cv2, *with_arrays(np.copy, trial.args), **with_arrays(np.copy, trial.options))
 
     want = theirs()
     if trial.takes_dst and draw.chance(0.3):
         trial.options["dst"] = draw.image(want.shape, want.dtype)
         want = theirs()
     args, options = with_arrays(lambda array: draw.view(array, place), (trial.args, trial.options))
-    got = getattr(pixfuse, name)(*args, **options)
+    got = call(pixfuse, *args, **options)
     note = f"seed {draw.seed}: {name}{describe(trial.args)} {describe(trial.options)}:"
     assert options.get("dst", got) is got, note
     if isinstance(want, np.ndarray):
@@ -60,7 +61,14 @@ def run_trial(name, draw, place, cv2):
 @pytest.mark.parametrize("name", CASES)
 def test_function(name, place, trials, cv2):
     for draw in trials(place):
-        run_trial(name, draw, place, cv2)
+        run_trial(name, CASES[name](draw), draw, place, cv2)
+
+
+@pytest.mark.parametrize("code", CONVERSIONS, ids=CONVERSIONS.get)
+def test_every_colour_conversion(code, trials, cv2):
+    arrays = Place("ndarray")
+    for draw in trials(arrays)[::6]:
+        run_trial("cvtColor", conversion(draw, code), draw, arrays, cv2)
 
 
 def shared_functions(cv2):

@@ -34,6 +34,7 @@ ELEMENTWISE = [
     case("pow -1", lambda a: pf.pow(a, -1), ([2, -2, -1], int16), gives=([0, 0, -1], int16)),
     case("min with NaN", pf.min, ([nan, 1], float32), ([2, nan], float32), gives=([2, 1], float32)),
     case("max with NaN", pf.max, ([nan, 1], float32), ([2, nan], float32), gives=([2, 1], float32)),
+    case("threshold on NaN", lambda a: pf.threshold(a, 0, 9, 1)[1], ([nan, 1], float32), gives=([9, 0], float32)),
     case("inRange on NaN", lambda a: pf.inRange(a, -inf, inf), ([nan, 1], float32), gives=([0, 255], uint8)),
     case("inRange fractions", lambda a: pf.inRange(a, 10.4, 20.6), ([10, 11, 21], uint8), gives=([0, 255, 0], uint8)),
 ]
@@ -91,6 +92,31 @@ def test_bilateral_is_not_upset_by_an_outlier(place):
     spiked[0, 0] = 1e6
     clean, got = (get(pf.bilateralFilter(place(each), 5, 30, 2)) for each in (a, spiked))
     near(got[5:, 5:], clean[5:, 5:], 2e-5 * 255)
+
+
+def test_hsv_goes_back_to_the_nearest_colour(place):
+    # Red is 201, blue 201 * (1 - 100 / 255) = 122.18, and green lies a third of the way between them, at 148.45.
+    same(pf.cvtColor(place(uint8([[[10, 100, 201], [11, 100, 202]]])), pf.COLOR_HSV2RGB)[0, 0], uint8([201, 148, 122]))
+    same(pf.cvtColor(place(uint8([[[0, 2, 100]]])), pf.COLOR_HSV2RGB), uint8([[[100, 99, 99]]]))
+    same(pf.cvtColor(place(uint8([[[0, 1, 100]]])), pf.COLOR_HSV2RGB), uint8([[[100, 100, 100]]]))
+
+
+def test_full_hsv_has_one_scale(place):
+    cyan = uint8([[[0, 255, 255]]])
+    hsv = pf.cvtColor(place(cyan), pf.COLOR_RGB2HSV_FULL)
+    same(hsv, uint8([[[128, 255, 255]]]))
+    same(pf.cvtColor(hsv, pf.COLOR_HSV2RGB_FULL), cyan)
+
+
+def test_float_lab_follows_the_formula(place):
+    grays = np.linspace(0.1, 1, 37, dtype=float32)[None, :, None].repeat(3, 2)
+    lightness = 116 * ((grays[..., :1].astype(float) + 0.055) / 1.055) ** 0.8 - 16
+    near(pf.cvtColor(place(grays), pf.COLOR_RGB2Lab), lightness * (1, 0, 0), 2e-4)
+
+
+def test_histograms_of_three_axes_accumulate(place):
+    arguments = [place(noise((5, 7, 3)))], [0, 1, 2], None, [2, 3, 4], [0, 256] * 3
+    assert get(pf.calcHist(*arguments, hist=place(full(1, float32, (2, 3, 4))), accumulate=True)).sum() == 35 + 24
 
 
 def test_a_view_is_the_whole_image(place):

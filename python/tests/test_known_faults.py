@@ -245,7 +245,7 @@ def test_forked_child(place):
     a = noise((600, 600, 3))
 
     def work(wrapper):  # big enough to wake a thread pool
-        same(cv.flip(cv.bitwise_not(wrapper(a)), 1), 255 - a[:, ::-1])
+        same(cv.cvtColor(cv.bitwise_not(wrapper(a)), cv.COLOR_BGR2RGB), 255 - a[..., ::-1])
 
     work(np.asarray)
     work(place)

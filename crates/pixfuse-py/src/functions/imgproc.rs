@@ -1,9 +1,9 @@
-//! Filters, resizing and histograms.
+//! Filters and resizing.
 
 use crate::call::{Arg, OptionalArg, functions};
-use crate::codes::{BORDER_DEFAULT, OFF, Switch, border, count};
+use crate::codes::{BORDER_DEFAULT, border};
 use crate::error::{lack, refuse};
-use pixfuse::{Bilateral, DType, Interpolation, ResizeTo};
+use pixfuse::{Bilateral, Interpolation, ResizeTo};
 
 const INTER_LINEAR: i64 = 1;
 
@@ -53,38 +53,5 @@ functions! {
         };
         let result = call.image(src)?.resize(to, interpolation)?;
         call.output(result, dst)
-    }
-
-    /// The float32 histogram of one channel, in equal bins. Channels are numbered across the list of images.
-    fn calcHist(
-        call, images: Arg, channels: Vec<i64>, mask: OptionalArg, histSize: Vec<i64>, ranges: Option<Vec<f64>>,
-        hist: OptionalArg = None, accumulate: Switch = OFF,
-    ) {
-        if call.optional_image(mask)?.is_some() {
-            lack!("calcHist: a mask");
-        }
-        let (channel, bins) = match (&channels[..], &histSize[..]) {
-            ([], &[bins]) => (0, count("histSize", bins)?),
-            (&[channel], &[bins]) => (count("a channel", channel)?, count("histSize", bins)?),
-            _ => lack!("calcHist: a histogram of several dimensions"),
-        };
-        let mut planes = Vec::new();
-        for image in call.images(images)? {
-            planes.extend(image.split()?);
-        }
-        let Some(plane) = planes.get(channel) else { refuse!("calcHist: the images have no channel {channel}") };
-        let range = match ranges.as_deref().unwrap_or_default() {
-            [] if plane.dtype() == DType::U8 => 0.0..256.0,
-            &[low, high] => low..high,
-            _ => refuse!("calcHist: ranges must be [low, high]"),
-        };
-        let mut counts = plane.histogram(bins, range)?.convert(DType::F32)?;
-        if plane.rank() < 4 {
-            counts = counts.with_rank(1)?;
-        }
-        if let Some(earlier) = call.optional_image(hist.filter(|_| accumulate.0))? {
-            counts = if earlier.shape().rows == bins { counts.transpose()? } else { counts }.add(&earlier)?;
-        }
-        call.output(counts, hist)
     }
 }

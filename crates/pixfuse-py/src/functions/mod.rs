@@ -1,8 +1,10 @@
 //! The functions on images, under cv2's names. They only translate: checks and results are the library's.
 
 mod arithmetic;
+mod color;
 mod effects;
 mod files;
+mod histograms;
 mod imgproc;
 mod layout;
 mod math;
@@ -13,8 +15,11 @@ use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arithmetic::register(module)?;
+    color::register(module)?;
     effects::register(module)?;
     files::register(module)?;
+    histograms::register(module)?;
+    module.add_class::<histograms::Equalizer>()?;
     imgproc::register(module)?;
     layout::register(module)?;
     math::register(module)?;

@@ -26,7 +26,7 @@ fn norm_of(code: i64) -> Result<Norm> {
 }
 
 /// The one value of an image, or the list of a batch's.
-fn for_each_item<'py, T: IntoPyObject<'py>>(call: &Call<'py>, image: &Image, mut values: Vec<T>) -> Result<Object> {
+pub fn for_each_item<'py, T: IntoPyObject<'py>>(call: &Call<'py>, image: &Image, mut values: Vec<T>) -> Result<Object> {
     if image.rank() == 4 { call.value(values) } else { call.value(values.pop()) }
 }
 

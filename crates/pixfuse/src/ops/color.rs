@@ -1,6 +1,7 @@
 //! ImageMagick's grayscale methods and `-modulate`.
 
 use super::build::{self, Value, apply};
+use super::color_spaces::hue::{hue_terms, pure_color};
 use super::convert::convert;
 use super::math::weighted_sum;
 use super::noise::by_name;
@@ -135,7 +136,7 @@ impl Default for Modulate {
 type Single<L> = V<L, f32>;
 
 formula! {
-    Linearise[] "grayscale" cost 58 |x: f32, per_white: f32| -> f32 {
+    Linearise[] "linearise" cost 58 |x: f32, per_white: f32| -> f32 {
         let p = x * per_white;
         p.le(0.04045).select(p * (1.0 / 12.92), p.fma(1.0 / 1.055, 0.055 / 1.055).pow(V::new(2.4)))
     }
@@ -152,11 +153,9 @@ formula! {
     /// `shift` is in sixths of a turn, from 0 to 6.
     Modulated[; SPACE: u8] "modulate" cost 60 |[r, g, b]: [f32; 3], [brightness, saturation, shift, white]: [f32; 4]| -> [f32; 3] {
         let [r, g, b] = [r.clamp(0.0, white) + 0.0, g.clamp(0.0, white) + 0.0, b.clamp(0.0, white) + 0.0];
-        let (largest, smallest) = (r.max(g).max(b), r.min(g).min(b));
+        let (largest, smallest, sixths) = hue_terms([r, g, b], 0.0);
         let (chroma, gray) = (largest - smallest, largest.eq(smallest));
-        let sector = largest.eq(r).select::<f32>(g - b, largest.eq(g).select::<f32>(chroma.fma(2.0, b - r), chroma.fma(4.0, r - g)));
-        let hue = gray.select::<f32>(0.0, sector / chroma) + shift;
-        let pure = [pure_color(hue, 5.0), pure_color(hue, 3.0), pure_color(hue, 1.0)];
+        let pure = pure_color(gray.select::<f32>(0.0, sixths / chroma) + shift);
         // The result is `floor` plus `chroma` times the pure colour.
         let (floor, chroma) = if SPACE == ModulateSpace::Hsl as u8 {
             let (sum, new_sum) = (largest + smallest, (largest + smallest) * brightness);
@@ -178,12 +177,9 @@ formula! {
     }
 }
 
-/// One channel of the fully saturated colour of a hue, given in sixths of a turn.
-#[inline(always)]
-fn pure_color<L: Lanes>(hue: Single<L>, offset: f32) -> Single<L> {
-    let k = hue + offset;
-    let k = (k * (1.0 / 6.0)).floor().fma(-6.0, k);
-    -k.min(-k + 4.0).clamp(0.0, 1.0) + 1.0
+/// The linear light, from 0 to 1, of an f32 plane in sRGB.
+pub(super) fn linearised(plane: &Value, white: f64) -> Result<Value> {
+    apply(Linearise::with(1.0 / white as f32), &[plane])
 }
 
 #[inline(always)]
@@ -236,7 +232,7 @@ impl<'a> Image<'a> {
         self.with_colors("grayscale", order, |rgb| {
             let inputs = [&rgb[0], &rgb[1], &rgb[2]];
             let luminance = |weights: [f64; 3]| {
-                let linear = rgb.iter().map(|plane| apply(Linearise::with(1.0 / white as f32), &[plane]));
+                let linear = rgb.iter().map(|plane| linearised(plane, white));
                 weighted_sum(&linear.collect::<Result<Vec<_>>>()?, &weights.map(|weight| weight * white), 0.0)
             };
             let gray = match method {

@@ -1,10 +1,13 @@
 //! The operations. Each module holds its argument checks, its formulas and its documentation; no back end knows them.
 
+mod accumulate;
 mod arithmetic;
 mod bilateral;
 pub(crate) mod build;
 mod color;
+mod color_spaces;
 mod convert;
+mod equalize;
 mod filter;
 mod gaussian;
 mod histogram;
@@ -22,12 +25,16 @@ mod resize;
 mod spectra;
 mod statistics;
 mod testcard;
+mod threshold;
 mod tone;
 
 pub use arithmetic::{Arithmetic, arithmetic};
 pub use bilateral::{Bilateral, BilateralWindow, ColorDistance};
 pub use color::{ChannelOrder, GrayMethod, Modulate, ModulateSpace};
+pub use color_spaces::ColorSpace;
+pub use equalize::Clahe;
 pub use gaussian::GaussianBlur;
+pub use histogram::HistogramAxis;
 pub use layout::{Flip, Margins, Rotation, hconcat, merge, mix_channels, vconcat};
 pub use logic::{Bitwise, Comparison, bitwise, compare};
 pub use math::AngleUnit;
@@ -37,3 +44,4 @@ pub use random::{draw_seed, set_seed};
 pub use resize::{Interpolation, ResizeTo};
 pub use spectra::{Dft, optimal_dft_size};
 pub use statistics::{Extremes, Norm, Normalize, Reduce};
+pub use threshold::{Threshold, ThresholdMethod};

@@ -5,16 +5,16 @@ use pixfuse::{ChannelOrder, DType, GrayMethod, Modulate, ModulateSpace};
 const DEPTHS: [DType; 3] = [DType::U8, DType::U16, DType::F32];
 const REC601: [f64; 3] = [0.298839, 0.586811, 0.114350];
 
-fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
+pub fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
-fn extremes(rgb: [f64; 3]) -> (f64, f64) {
+pub fn extremes(rgb: [f64; 3]) -> (f64, f64) {
     (rgb[0].min(rgb[1]).min(rgb[2]), rgb[0].max(rgb[1]).max(rgb[2]))
 }
 
 /// Random colours with grays, black, white and saturated ones among them.
-fn colours(cases: &mut Cases, channels: &[usize], dtype: DType) -> Array {
+pub fn colours(cases: &mut Cases, channels: &[usize], dtype: DType) -> Array {
     let dims = cases.dims(channels);
     let (fine, coarse) = (cases.uniform(dims, DType::F64, 0.0, 1.0), cases.uniform(dims, DType::U8, 0.0, 2.0));
     Array::new(dims, dtype, |at| dtype.white() * if at[2] % 3 == 1 { coarse.at(at) / 2.0 } else { fine.at(at) })

@@ -3,13 +3,13 @@
 use crate::harness::{Setup, devices, gpus, usually};
 use pixfuse::*;
 
-fn cost(work: impl FnOnce() -> Result<()>) -> Counters {
+pub fn cost(work: impl FnOnce() -> Result<()>) -> Counters {
     let before = counters();
     work().unwrap();
     counters() - before
 }
 
-fn frame(rows: usize, cols: usize, channels: usize, device: Device) -> Image<'static> {
+pub fn frame(rows: usize, cols: usize, channels: usize, device: Device) -> Image<'static> {
     let pixels = (0..rows * cols * channels).map(|index| (index * 7 % 251) as u8).collect();
     Image::from_vec(pixels, (rows, cols, channels)).unwrap().to_device(device).unwrap()
 }

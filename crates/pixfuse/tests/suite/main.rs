@@ -6,14 +6,17 @@
 mod arithmetic;
 mod array;
 mod color;
+mod color_spaces;
 mod costs;
 mod filters;
 mod fusion;
 mod harness;
+mod histograms;
 mod layout;
 mod math;
 mod noise;
 mod reductions;
 mod refusals;
 mod spectra;
+mod thresholds;
 mod writes;

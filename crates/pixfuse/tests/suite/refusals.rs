@@ -5,7 +5,7 @@ use crate::harness::{Cases, Setup, assert_same_bits, gpus, usually};
 use pixfuse::*;
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
     let error = result.unwrap_err();
     assert!(error.kind() == kind && error.to_string().contains(words), "{:?}: {error}", error.kind());
 }

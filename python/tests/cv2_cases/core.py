@@ -1,59 +1,11 @@
-"""A random call of each function that cv2 has, with the tolerance of its result.
-
-A case takes a `Draw` and gives a `Trial`. Inputs on which we differ on purpose are left out; see test_differences.py.
-The tolerances are bounds on cv2's own error, or on the freedom that its definition leaves. Never widen one.
-"""
+"""Arithmetic, math, layout, reductions and spectra."""
 
 import numpy as np
 
 import pixfuse as pf
 from support import DEPTHS, FLOATS, SMALL, TUNED
 
-CASES = {}
-BORDERS = [pf.BORDER_CONSTANT, pf.BORDER_REPLICATE, pf.BORDER_REFLECT, pf.BORDER_REFLECT_101]
-
-
-class Trial:
-    """Arguments, and a tolerance: a number, an array, a function of cv2's result, or a list with one for each result.
-
-    `period` compares angles. `takes_dst` lets the runner add a `dst` of its own.
-    """
-
-    def __init__(self, *args, tolerance=0, period=None, takes_dst=True, **options):
-        self.args, self.options = args, options
-        self.tolerance, self.period, self.takes_dst = tolerance, period, takes_dst
-
-
-def case(*names):
-    def register(function):
-        CASES.update({name: (lambda d, name=name: function(d, name)) for name in names})
-
-    return register
-
-
-def ulps(count, integers=1):
-    return lambda want: count * np.spacing(np.abs(want)) if want.dtype.kind == "f" else integers
-
-
-def relative(factor):
-    return lambda want: factor * np.abs(want)
-
-
-def size(array):
-    return np.abs(array.astype(np.float64))
-
-
-def maybe_mask(d, shape):
-    return {"mask": d.mask(shape[:2])} if d.chance(0.4) else {}
-
-
-def pair(d, dtypes=TUNED, channels=(1, 2, 3, 4), **limits):
-    shape, dtype = d.shape(channels), d.pick(dtypes)
-    return d.image(shape, dtype, **limits), d.image(shape, dtype, **limits)
-
-
-def one(d, dtypes=TUNED, channels=(1, 2, 3, 4), **limits):
-    return d.image(d.shape(channels), d.pick(dtypes), **limits)
+from .trial import Trial, case, maybe_mask, of_terms, one, pair, relative, size, ulps
 
 
 def broadcast(d, b):
@@ -99,11 +51,6 @@ def _(d, name):
 def _(d, name):
     a, b = pair(d)
     return Trial(a, d.pick([b, b, broadcast(d, b), d.scalar(0, 127, whole=True)]))
-
-
-def of_terms(dtype, *terms):
-    """On the last few floats of a large array, cv2 does not fuse its multiplications and additions."""
-    return 2 * np.finfo(dtype).eps * sum(map(np.abs, terms)) if dtype.kind == "f" else 0
 
 
 @case("addWeighted")
@@ -387,39 +334,3 @@ def _(d, name):
 def _(d, name):
     # From 14 million on, cv2's table lacks some sizes.
     return Trial(d.whole(-1, d.pick([10, 5000, 10**7])), takes_dst=False)
-
-
-# Filters, resizing and histograms
-
-
-@case("GaussianBlur")
-def _(d, name):
-    a = one(d, [np.uint8, np.uint16, np.int16, *FLOATS])
-    sizes, sigma = d.pick([((3, 3), 0), ((5, 7), 0), ((9, 3), d.real(0.5, 3)), ((0, 0), d.real(0.5, 2))])
-    tolerance = {"u": 0, "i": 1, "f": 1e-6 * size(a).max()}[a.dtype.kind]
-    return Trial(a, sizes, sigma, borderType=d.pick(BORDERS), tolerance=tolerance)
-
-
-@case("bilateralFilter")
-def _(d, name):
-    a = one(d, [np.uint8, np.float32], (1, 3), low=0, high=255)
-    border, tolerance = d.pick([*BORDERS, pf.BORDER_WRAP]), 1 if a.dtype == np.uint8 else 2e-5 * 255
-    return Trial(a, d.pick([0, 3, 5, 9]), d.real(20, 80), d.real(1, 3), borderType=border, tolerance=tolerance)
-
-
-@case("resize")
-def _(d, name):
-    a = one(d, [np.uint8, np.uint16, np.int16, *FLOATS], low=-255, high=255)
-    tolerance = 1e-6 * size(a).max() if a.dtype.kind == "f" else 1
-    # cv2 holds source positions in f32, so floats only meet their tolerance where those are exact.
-    if a.dtype.kind == "f" or d.chance(0.3):
-        return Trial(a, d.pick([None, (0, 0)]), fx=d.pick([0.8, 2, 4]), fy=d.pick([0.8, 1, 2]), tolerance=tolerance)
-    return Trial(a, (d.whole(1, 90), d.whole(1, 40)), tolerance=tolerance)
-
-
-@case("calcHist")
-def _(d, name):
-    a = one(d, [np.uint8, np.uint16, np.float32], low=-10, high=300)
-    channel = d.whole(0, a.shape[2] - 1) if a.ndim == 3 else 0
-    bins, limits = d.pick([(256, [0, 256]), (16, [0, 256]), (10, [20, 180])])
-    return Trial([a], [channel], None, [bins], limits, takes_dst=False)

@@ -1,0 +1,52 @@
+//! Video frames with one U and one V for each square of four pixels.
+
+use super::{ColorSpace, Planes, apply_to_planes, descale};
+use crate::error::{Result, ensure};
+use crate::formula::{Formula, formula};
+use crate::ops::build::{self, Value};
+use crate::shape::{COLS, ROWS};
+
+formula! {
+    /// BT.601's weights for limited range, with 20 fraction bits.
+    Colors[] "cvt_color" cost 32 |[y, u, v]: [u8; 3], (): ()| -> [u8; 3] {
+        let (y, u, v) = ((y.cast::<i32>() - 16).max(0) * 1_220_542, u.cast::<i32>() - 128, v.cast::<i32>() - 128);
+        [
+            descale(y + v * 1_673_527, 20).saturate(),
+            descale(y - v * 852_492 - u * 409_993, 20).saturate(),
+            descale(y + u * 2_116_026, 20).saturate(),
+        ]
+    }
+}
+
+pub(super) fn luma_plane(space: ColorSpace, frame: &Value) -> Result<Value> {
+    let (rows, cols) = (frame.dims[ROWS], frame.dims[COLS]);
+    ensure!(
+        rows % 3 == 0 && cols % 2 == 0,
+        "cvt_color: a frame in {space:?} has an even width and 3 rows for every 2 of its picture, not {rows}x{cols}"
+    );
+    build::part(frame, ROWS, 0, rows / 3 * 2)
+}
+
+pub(super) fn decode(space: ColorSpace, frame: &Value) -> Result<Planes> {
+    let luma = luma_plane(space, frame)?;
+    let (rows, cols) = (luma.dims[ROWS], luma.dims[COLS]);
+    let remap = |value: &Value, axis: usize, source: &dyn Fn(usize) -> usize| {
+        build::remap("cvt_color", value, axis, (0..luma.dims[axis]).map(|position| source(position) as i32).collect())
+    };
+    // Columns go first, so that the CPU widens a row once for the two that use it.
+    let paired = |which: usize| remap(&remap(frame, COLS, &|x| x / 2 * 2 + which)?, ROWS, &|y| rows + y / 2);
+    let planar = |which: usize| {
+        let half_row = |y: usize| which * rows / 2 + y / 2;
+        let side =
+            |side: usize| remap(&remap(frame, COLS, &|x| side * cols / 2 + x / 2)?, ROWS, &|y| rows + half_row(y) / 2);
+        let on_right = build::along(ROWS, (0..rows).map(|y| (half_row(y) % 2) as u8).collect());
+        build::select(&on_right, &side(1)?, &side(0)?)
+    };
+    let [u, v] = match space {
+        ColorSpace::Nv12 => [0, 1].map(paired),
+        ColorSpace::Nv21 => [1, 0].map(paired),
+        ColorSpace::I420 => [0, 1].map(planar),
+        _ => [1, 0].map(planar),
+    };
+    apply_to_planes(Colors::with(()), &[luma, u?, v?])
+}
