@@ -49,7 +49,8 @@ def test_the_stubs_match_the_module(tmp_path):
     if not IS_CI:
         pytest.importorskip("mypy")
     # The stub needs no `__all__`, and PyO3 makes `__getattr__` a part of `__getattribute__`.
-    (tmp_path / "allowed").write_text("pixfuse._native.__all__\npixfuse._native.UMat.__getattr__\n")
+    # `compat` has no stub, since its names depend on the OpenCV that is installed.
+    (tmp_path / "allowed").write_text("pixfuse._native.__all__\npixfuse._native.UMat.__getattr__\npixfuse.compat.*\n")
     command = [sys.executable, "-m", "mypy.stubtest", "pixfuse", "--concise", "--allowlist", "allowed"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
