@@ -169,6 +169,12 @@ def test_large_work_releases_the_gil():
         (lambda: pf.add(COLOUR, 1, dtype=pf.CV_16BF), NotImplementedError, "CV_16BF"),
         (lambda: pf.GaussianBlur(COLOUR, (3, 3), 0, borderType=5), NotImplementedError, "BORDER_TRANSPARENT"),
         (lambda: pf.flip(np.broadcast_to(np.uint8(0), (2**22, 2**22 - 1, 1)), 0), MemoryError, "memory"),
+        (lambda: pf.cvtColor(COLOUR, 50), NotImplementedError, "code 50"),
+        (lambda: pf.cvtColor(COLOUR, -1), pf.error, "none of the COLOR_"),
+        (lambda: pf.cvtColor(COLOUR, pf.COLOR_HSV2BGR, dstCn=2), pf.error, "dstCn"),
+        (lambda: pf.threshold(COLOUR, 0, 1, pf.THRESH_OTSU | pf.THRESH_TRIANGLE), pf.error, "neither"),
+        (lambda: pf.calcHist([COLOUR], [0, 1], None, [8], [0, 256]), pf.error, "histSize"),
+        (lambda: pf.createCLAHE(2, (-1, 8)), pf.error, "tileGridSize"),
         (pf._native._panic, pf.error, "a bug in pixfuse"),
     ],
 )
@@ -189,3 +195,30 @@ def test_random_fills(place):
     assert set(uniform.ravel()) == set(range(10, 20))
     for first, again in zip((normal, uniform), fills(), strict=True):
         same(again, first)
+
+
+def test_a_batch_gives_the_results_of_its_items(place):
+    batch = noise((3, 12, 20, 1)) // np.uint8([1, 2, 5]).reshape(3, 1, 1, 1)
+    functions = [
+        pf.equalizeHist,
+        pf.createCLAHE(2, (3, 2)).apply,
+        lambda x: pf.threshold(x, 0, 255, pf.THRESH_OTSU)[1],
+        lambda x: pf.cvtColor(x, pf.COLOR_YUV2BGR_I420),
+        lambda x: pf.calcHist([x], [0, 0], None, [4, 5], [0, 256, 0, 100]),
+    ]
+    for function in functions:
+        same(get(function(place(batch))).squeeze(), np.stack([function(item) for item in batch]))
+    levels, _ = pf.threshold(place(batch), 0, 255, pf.THRESH_OTSU)
+    assert levels == [pf.threshold(item, 0, 255, pf.THRESH_OTSU)[0] for item in batch]
+
+
+def test_clahe_keeps_its_settings():
+    clahe, a = pf.createCLAHE(), noise((20, 30))
+    assert (clahe.getClipLimit(), clahe.getTilesGridSize()) == (40, (8, 8))
+    clahe.setClipLimit(1.5)
+    clahe.setTilesGridSize((3, 2))
+    same(clahe.apply(a), pf.createCLAHE(clipLimit=1.5, tileGridSize=(3, 2)).apply(a))
+
+
+def test_a_dry_run_only_gives_the_level(place):
+    assert pf.threshold(place(np.uint8([[1, 2, 3, 90, 99]])), 0, 1, pf.THRESH_OTSU | pf.THRESH_DRYRUN) == (3, None)

@@ -9,11 +9,11 @@ from .trial import Trial, case, of_terms, one, size
 
 CONVERSIONS = {code: name[6:] for name, code in sorted(vars(pf).items(), reverse=True) if name.startswith("COLOR_")}
 
-# In float32. cv2 interpolates Lab in a table of 33 steps a side, and goes back through splines.
+# In float32. cv2 interpolates Lab in a coarse table, which is farthest off in dark colours, and goes back by splines.
 FLOAT_TOLERANCES = {
     "2HSV": (0.01, 1e-5, 1e-6),
     "2HLS": (0.01, 1e-6, 1e-5),
-    "2LAB": 0.5,
+    "2LAB": (0.22, 0.68, 0.53),
     "LAB2": 1e-4,
 }
 

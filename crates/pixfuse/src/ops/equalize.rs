@@ -59,17 +59,24 @@ formula! {
         ((sum + each * (level + 1).cast::<u32>() + extra).cast::<f32>() * scale).saturate()
     }
 
-    /// The entries for a level in the tables of the four nearest tiles. See [`tile_tables`] for their order.
-    Corners[T: Lane] "clahe" cost 30 |(level, [item, y, x]): (T, [i32; 3]), (per_pixel, [down, across, levels]): ([f32; 2], [i32; 3])| -> [i32; 4] {
-        let ([top, bottom], [left, right]) = (neighbours(y, per_pixel[0], down), neighbours(x, per_pixel[1], across));
-        let first = item * down * levels + level.cast::<i32>();
-        let (upper, lower) = ((first + top * levels) * across, (first + bottom * levels) * across);
-        [upper + left, upper + right, lower + left, lower + right]
+    /// The entry for a level in the table of the nearest tile up and to the left. See [`tile_tables`] for the order.
+    FirstCorner[T: Lane] "clahe" cost 22 |(level, [item, y, x]): (T, [i32; 3]), (per_pixel, [down, across, levels]): ([f32; 2], [i32; 3])| -> i32 {
+        let (top, left) = (in_tiles(y, per_pixel[0]).max(0.0).floor(), in_tiles(x, per_pixel[1]).max(0.0).floor());
+        ((item * down + top.cast::<i32>()) * levels + level.cast::<i32>()) * across + left.cast::<i32>()
     }
 
-    Blend[T: Lane] "clahe" cost 28 |([a, b, c, d], [y, x]): ([T; 4], [i32; 2]), per_pixel: [f32; 2]| -> T {
-        let (down, across) = (in_tiles(y, per_pixel[0]), in_tiles(x, per_pixel[1]));
-        between(between(a.cast(), b.cast(), across), between(c.cast(), d.cast(), across), down).saturate()
+    Pack[] "clahe" cost 10 |[a, b, c, d]: [u8; 4], (): ()| -> u32 {
+        a.cast::<u32>() | (b.cast::<u32>() << 8) | (c.cast::<u32>() << 16) | (d.cast::<u32>() << 24)
+    }
+
+    Unpack[] "clahe" cost 8 |word: u32, (): ()| -> [u8; 4] {
+        [word.cast(), (word >> 8).cast(), (word >> 16).cast(), (word >> 24).cast()]
+    }
+
+    Blend[T: Lane] "clahe" cost 36 |([a, b, c, d], [y, x]): ([T; 4], [i32; 2]), [per_row, per_col, last_row, last_col]: [f32; 4]| -> T {
+        let (down, across) = (in_tiles(y, per_row), in_tiles(x, per_col));
+        let (upper, lower) = (between(a.cast(), b.cast(), across, last_col), between(c.cast(), d.cast(), across, last_col));
+        between(upper, lower, down, last_row).saturate()
     }
 }
 
@@ -79,16 +86,11 @@ fn in_tiles<L: Lanes>(position: V<L, i32>, per_pixel: V<L, f32>) -> V<L, f32> {
     position.cast::<f32>() * per_pixel - 0.5
 }
 
+/// Outside the centres of the first and the `last` tile there is nothing after.
 #[inline(always)]
-fn neighbours<L: Lanes>(position: V<L, i32>, per_pixel: V<L, f32>, tiles: V<L, i32>) -> [V<L, i32>; 2] {
-    let before = in_tiles(position, per_pixel).floor().cast::<i32>();
-    [before.max(0), (before + 1).min(tiles - 1)]
-}
-
-#[inline(always)]
-fn between<L: Lanes>(before: V<L, f32>, after: V<L, f32>, position: V<L, f32>) -> V<L, f32> {
+fn between<L: Lanes>(before: V<L, f32>, after: V<L, f32>, position: V<L, f32>, last: V<L, f32>) -> V<L, f32> {
     let weight = position - position.floor();
-    before * (-weight + 1.0) + after * weight
+    before * (-weight + 1.0) + (position.ge(0.0) & position.lt(last)).select::<f32>(after, before) * weight
 }
 
 /// The value with other extents, and its elements in the same order.
@@ -98,9 +100,9 @@ fn shaped(value: &Value, dims: Dims) -> Result<Value> {
 
 /// Sums along an axis of [`ROW_BINS`] positions, each over those from the first to `skip` before its own.
 fn sums_along(counts: &Value, axis: usize, skip: i32) -> Result<Value> {
-    // Sums of 16 neighbours, and then of 16 such sums, take an eighth of the additions of one long window.
+    // Two windows of 16 take an eighth of the additions of one of 256. With the wide one first they share a pass.
     const TAPS: i32 = ROW_BINS.isqrt() as i32;
-    [(1, skip), (TAPS, 0)].into_iter().try_fold(counts.clone(), |sums, (stride, skip)| {
+    [(TAPS, 0), (1, skip)].into_iter().try_fold(counts.clone(), |sums, (stride, skip)| {
         let taps =
             (0..TAPS).map(|tap| -tap * stride - skip).map(|back| if axis == ROWS { [back, 0] } else { [0, back] });
         let call = FixedPointSum::<u32, u32, u32, 0>::with(());
@@ -141,6 +143,22 @@ fn tile_tables(whole_tiles: &Value, [across, down]: [usize; 2], levels: usize, c
     let params = ([pixels as u32, levels.ilog2()], dtype.white() as f32 / pixels as f32);
     let inputs = [&sums, &kept, &build::position(sums.dims, ROWS)?, &build::position(sums.dims, COLS)?];
     as_table(&apply(with_type!(dtype, T in [u8, u16] => TileTable::<T>::with(params)), &inputs)?)
+}
+
+/// The entries at `first`, and for the same level in the tiles to its right, below it, and both.
+fn corners(first: &Value, table: &Value, row_of_tiles: usize) -> Result<Vec<Value>> {
+    let around = |first: &Value| {
+        let entry = |offset: usize| {
+            look_up(&binary(Arithmetic::Add, first, &build::constant_like(first, offset as f64)?)?, table)
+        };
+        [0, 1, row_of_tiles, row_of_tiles + 1].into_iter().map(entry).collect::<Result<Vec<_>>>()
+    };
+    if table.dtype != DType::U8 {
+        return around(first);
+    }
+    // Four bytes fit one entry, so that a pixel takes one gather.
+    let packed = apply(Pack::with(()), &around(&build::position(table.dims, COLS)?)?.iter().collect::<Vec<_>>())?;
+    build::channels(&apply(Unpack::with(()), &[&look_up(first, &packed)?])?)
 }
 
 impl<'a> Image<'a> {
@@ -209,10 +227,11 @@ impl<'a> Image<'a> {
         let per_pixel = [whole_tiles.dims[ROWS] / down, whole_tiles.dims[COLS] / across].map(|side| 1.0 / side as f32);
         let [item, y, x] = [BATCH, ROWS, COLS].map(|axis| build::position(value.dims, axis));
         let (y, x, counts) = (y?, x?, [down, across, levels].map(|count| count as i32));
-        let (corners, blend) = with_type!(value.dtype, T in [u8, u16] => {
-            (Corners::<T>::with((per_pixel, counts)), Blend::<T>::with(per_pixel))
-        });
-        let corners = build::channels(&look_up(&apply(corners, &[&value, &item?, &y, &x])?, &table)?)?;
+        let (first, blend) = with_type!(value.dtype, T in [u8, u16] => (
+            FirstCorner::<T>::with((per_pixel, counts)),
+            Blend::<T>::with([per_pixel[0], per_pixel[1], down as f32 - 1.0, across as f32 - 1.0]),
+        ));
+        let corners = corners(&apply(first, &[&value, &item?, &y, &x])?, &table, levels * across)?;
         self.result(apply(blend, &corners.iter().chain([&y, &x]).collect::<Vec<_>>())?)
     }
 }
