@@ -133,7 +133,7 @@ fn find_overlap(snapshot: &Snapshot, passes: &[Planned]) -> Overlap {
             for (reader, step) in
                 later.flat_map(|(index, later)| later.pass.steps.iter().map(move |step| (index, step)))
             {
-                let (Kind::Load(access) | Kind::Lookup { table: access, .. }) = &step.kind else { continue };
+                let Some(access) = step.source() else { continue };
                 let plan::pass::Place::Entry(source) = access.place else { continue };
                 let Some(stored) = &snapshot[source].stored else { continue };
                 let span = stored.layout.span(snapshot[source].dims(), snapshot[source].node.dtype.size());

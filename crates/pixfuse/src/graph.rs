@@ -23,8 +23,7 @@ const MAX_HELD_COPIES: usize = 8;
 
 #[derive(Clone)]
 pub(crate) enum Op {
-    /// The bits of each channel's value. With more channels than these, all have the first value.
-    Constant([u64; MAX_PLANES]),
+    Constant(Colour),
     /// Each element's coordinate on an axis, as `i32`.
     Position(usize),
     View(IndexMap),
@@ -36,6 +35,9 @@ pub(crate) enum Op {
     Lookup,
     Filter(FoldCall, Arc<Window>),
     Resample(Option<FoldCall>, Arc<Footprints>),
+    /// Reads the first input at the columns and rows that the next two give, as `i32`. Those, and any further inputs,
+    /// have one channel. The first has one batch item or as many as they have.
+    Sample(Arc<Sampler>),
     /// Over rows and columns.
     Reduce(&'static ReduceKernel),
     /// Counts each value of the input in the column of that number. Other values are skipped.
@@ -54,6 +56,9 @@ pub(crate) struct Window {
     pub border: Border,
 }
 
+/// The bits of a pixel's channels. With more channels than these, all have the first value.
+pub(crate) type Colour = [u64; MAX_PLANES];
+
 /// The source positions that each output position of a resampler reads, along one axis.
 pub(crate) struct Footprints {
     pub name: &'static str,
@@ -61,12 +66,16 @@ pub(crate) struct Footprints {
     pub id: u64,
     pub axis: usize,
     pub taps: usize,
-    /// The number of output positions.
+    /// The number of output positions, those of all `items` one after another.
     pub extent: usize,
+    /// 1 if all batch items have the same footprints.
+    pub items: usize,
     /// `i32` source positions, tap by tap. Those of one output lie within `taps` consecutive positions.
     pub positions: Arc<Buffer>,
     /// In the same order. Without weights there is one tap, which is copied.
     pub weights: Option<Arc<Buffer>>,
+    /// What a copied tap gives where its position is -1.
+    pub fill: Option<Colour>,
 }
 
 impl Footprints {
@@ -79,11 +88,29 @@ impl Footprints {
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (id, extent) = (NEXT_ID.fetch_add(1, Relaxed), positions.len() / taps);
-        Footprints { name, id, axis, taps, extent, positions: Buffer::from_vec(positions), weights }
+        let positions = Buffer::from_vec(positions);
+        Footprints { name, id, axis, taps, extent, items: 1, positions, weights, fill: None }
     }
 
     pub fn position(&self, tap: usize, output: usize) -> isize {
         bytemuck::cast_slice::<u8, i32>(self.positions.host().as_bytes())[tap * self.extent + output] as isize
+    }
+}
+
+/// A square of pixels read at a computed position, which is that of its top left corner.
+pub(crate) struct Sampler {
+    pub name: &'static str,
+    /// 1, 2 or 4.
+    pub side: usize,
+    /// Takes one channel of the square, row by row, and the node's further inputs. Without it one pixel is copied.
+    pub call: Option<Call>,
+    pub border: Border,
+}
+
+impl Sampler {
+    /// The lane type of the source, for a result of type `dtype`.
+    pub fn tap_type(&self, dtype: DType) -> DType {
+        self.call.as_ref().and_then(|call| call.kernel.input_types().next()).unwrap_or(dtype)
     }
 }
 
@@ -98,6 +125,7 @@ impl Op {
             Op::Lookup => "lut",
             Op::Filter(call, _) => call.kernel.name,
             Op::Resample(_, footprints) => footprints.name,
+            Op::Sample(sampler) => sampler.name,
             Op::Reduce(kernel) => kernel.name,
             Op::Histogram => "histogram",
         }

@@ -1,6 +1,6 @@
 //! Cuts a pass into rectangles for the threads.
 
-use super::program::Program;
+use super::program::{Program, Ring};
 use super::transpose::BLOCK_ROWS;
 use crate::plan::pass::{Kind, SinkKind};
 use crate::settings;
@@ -26,7 +26,7 @@ const TRANSPOSED_COLUMNS: usize = 256;
 
 /// Reductions are combined from blocks of this many rows. With the limits on columns, no running value can overflow,
 /// and float sums have the same order in every pass.
-pub(super) const REDUCTION_ROWS: usize = 16;
+const REDUCTION_ROWS: usize = 16;
 const REDUCTION_COLUMNS: usize = 1 << 17;
 const ORDERED_COLUMNS: usize = 1024;
 
@@ -41,6 +41,8 @@ pub(super) struct Jobs {
     pub threads: usize,
     /// Batch items times channels on an axis of their own.
     pub outer: usize,
+    /// The rows in each block of a reduction.
+    pub block_rows: usize,
     channels: usize,
     height: usize,
     width: usize,
@@ -59,8 +61,8 @@ impl Jobs {
 
         let (mut widest, mut row_multiple, mut halo) = (width, 1, 0);
         if !program.rings.is_empty() {
-            let ring_bytes: usize =
-                program.rings.iter().map(|ring| ring.pixel_bytes * program.stages[ring.stage].rows).sum();
+            let column_bytes = |ring: &Ring| program.pixel_bytes(ring.plane.step()) * program.stages[ring.stage].rows;
+            let ring_bytes: usize = program.rings.iter().map(column_bytes).sum();
             let reach =
                 pass.halos().into_iter().fold([0; 2], |most, halo| [most[0].max(halo[0]), most[1].max(halo[1])]);
             (widest, halo) = ((RING_BYTES / ring_bytes).max(MIN_COLUMNS).max(8 * reach[1]), reach[0]);
@@ -68,8 +70,9 @@ impl Jobs {
         if pass.steps.iter().any(|step| step.is_transposed_load(pass.packed)) {
             (widest, row_multiple) = (widest.min(TRANSPOSED_COLUMNS), BLOCK_ROWS);
         }
+        let block_rows = if pass.rows_are_items { 1 } else { REDUCTION_ROWS };
         if program.reductions > 0 {
-            (widest, row_multiple) = (widest.min(REDUCTION_COLUMNS), row_multiple.max(REDUCTION_ROWS));
+            (widest, row_multiple) = (widest.min(REDUCTION_COLUMNS), row_multiple.max(block_rows));
         }
         let mut columns = if pass.order_matters() { width.div_ceil(ORDERED_COLUMNS) } else { width.div_ceil(widest) };
         // Bands recompute their halo, so they are kept tall while there are enough for all threads.
@@ -83,7 +86,7 @@ impl Jobs {
             true => ORDERED_COLUMNS,
             false => width.div_ceil(columns).next_multiple_of(128),
         };
-        Jobs { threads, outer, channels: pass.extent[CHANNELS], height, width, band_rows, column_width }
+        Jobs { threads, outer, block_rows, channels: pass.extent[CHANNELS], height, width, band_rows, column_width }
     }
 
     fn columns(&self) -> usize {
@@ -114,12 +117,12 @@ impl Jobs {
 
     /// How many blocks each result of a reduction is combined from.
     pub fn reduction_blocks(&self) -> usize {
-        self.height.div_ceil(REDUCTION_ROWS) * self.columns()
+        self.height.div_ceil(self.block_rows) * self.columns()
     }
 
     /// Where the total of the block that holds `row` goes, for the `reduction`th reduced plane.
     pub fn block_index(&self, reduction: usize, job: &Job, row: isize) -> usize {
-        let block = row as usize / REDUCTION_ROWS * self.columns() + job.column;
+        let block = row as usize / self.block_rows * self.columns() + job.column;
         (reduction * self.outer + job.outer) * self.reduction_blocks() + block
     }
 }
@@ -136,8 +139,12 @@ fn nanoseconds(program: &Program) -> f64 {
             Kind::Load(_) => time += scale * NANOSECONDS_PER_BYTE * (step.planes * step.dtype.size()) as f64,
             Kind::Filter { .. } => scales[pass.steps[step.inputs[0].step()].frame] = scale,
             Kind::Resample { footprints, .. } => {
-                let spread = footprints.position(0, 0).abs_diff(footprints.position(0, footprints.extent - 1)) + 1;
-                scales[pass.steps[step.inputs[0].step()].frame] = scale * spread as f64 / footprints.extent as f64;
+                let outputs = footprints.extent / footprints.items;
+                let spread = match footprints.weights {
+                    Some(_) => footprints.position(0, 0).abs_diff(footprints.position(0, outputs - 1)) + 1,
+                    None => outputs,
+                };
+                scales[pass.steps[step.inputs[0].step()].frame] = scale * spread as f64 / outputs as f64;
             }
             _ => {}
         }

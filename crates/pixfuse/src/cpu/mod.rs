@@ -13,12 +13,13 @@ mod permute;
 mod prefetch;
 mod program;
 mod shuffle;
+mod squares;
 mod threads;
 mod transpose;
 mod worker;
 
 pub(crate) use lookup::Table;
-pub(crate) use moves::fill;
+pub(crate) use moves::fill_pixels;
 pub(crate) use threads::{copy_bytes, for_each_chunk};
 
 use crate::error::Result;
@@ -26,7 +27,7 @@ use crate::plan::pass::{Kind, Pass, SinkKind};
 use crate::plan::snapshot::Snapshot;
 use crate::plan::{Limits, Objection};
 use crate::settings;
-use crate::shape::{BATCH, CHANNELS};
+use crate::shape::{BATCH, CHANNELS, ROWS};
 use jobs::Jobs;
 use program::Program;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -66,19 +67,21 @@ pub(crate) fn run(pass: &Pass, snapshot: &Snapshot, in_place: bool) -> Result<()
     threads::for_each(jobs.count(), jobs.threads, &|job| worker::run(&program, &jobs, job, &totals))?;
 
     // Blocks are combined in a fixed order, whichever threads computed them.
-    let mut totals = totals.chunks(blocks);
+    let items = if pass.rows_are_items { pass.extent[ROWS] } else { 1 };
+    let mut totals = totals.chunks(blocks / items);
     for (sink, base) in pass.sinks.iter().zip(&program.targets) {
         let SinkKind::Reduce(kernel) = sink.kind else { continue };
-        for plane in 0..sink.planes.len() {
-            for outer in 0..jobs.outer {
+        let strides = sink.target.layout.strides;
+        // One of the two counts is 1, and channels follow each other in both cases.
+        for plane in 0..(sink.planes.len() * pass.packed) as isize {
+            for (outer, item) in (0..jobs.outer).flat_map(|outer| (0..items as isize).map(move |item| (outer, item))) {
                 let blocks = totals.next().expect("one run of blocks for each result");
                 let total = blocks.iter().map(|block| block.load(Relaxed)).reduce(kernel.merge).unwrap_or_default();
                 let (batch, channel) = jobs.split_outer(outer);
-                let strides = sink.target.layout.strides;
-                let offset = batch * strides[BATCH] + channel * strides[CHANNELS];
-                let target = base.0.wrapping_offset(offset + plane as isize * sink.target.plane_stride);
+                let offset = batch * strides[BATCH] + item * strides[ROWS] + channel * strides[CHANNELS];
+                let target = base.0.wrapping_offset(offset + plane * sink.target.plane_stride);
                 // SAFETY: the result has an element for each batch item and channel.
-                unsafe { fill(target, total, kernel.total.size(), 1) };
+                unsafe { fill_pixels(target, &[total], kernel.total.size(), 1) };
             }
         }
     }

@@ -49,11 +49,35 @@ macro_rules! with_size {
 }
 pub(super) use with_size;
 
+/// Evaluates `$body` with `$bytes` a constant if it is a usual size of pixel, so that copies of it are plain moves.
+macro_rules! with_usual_size {
+    ($bytes:ident => $body:expr) => {
+        with_usual_size!($bytes => $body; 1 2 3 4 6 8 12 16 32)
+    };
+    ($bytes:ident => $body:expr; $($usual:literal)*) => {
+        match $bytes {
+            $($usual => {
+                let $bytes: usize = $usual;
+                $body
+            })*
+            _ => $body,
+        }
+    };
+}
+
+/// Repeats a pixel, given as the bits of its elements.
+///
 /// # Safety
-/// `target` has room for `count` elements of `size` bytes.
-pub(crate) unsafe fn fill(target: *mut u8, word: u64, size: usize, count: usize) {
+/// `target` has room for `count` pixels, with `size` bytes for each element.
+pub(crate) unsafe fn fill_pixels(target: *mut u8, pixel: &[u64], size: usize, count: usize) {
     // SAFETY: the caller vouches for the room.
-    with_size!(size, T => unsafe { (0..count).for_each(|i| target.cast::<T>().add(i).write_unaligned(word as T)) })
+    with_size!(size, T => unsafe {
+        let write = |(index, word): (usize, &u64)| target.cast::<T>().add(index).write_unaligned(*word as T);
+        match pixel {
+            [word] => (0..count).for_each(|index| write((index, word))),
+            _ => pixel.iter().cycle().take(count * pixel.len()).enumerate().for_each(write),
+        }
+    })
 }
 
 /// # Safety
@@ -82,28 +106,47 @@ pub(super) unsafe fn copy_strided(
     size: usize,
     count: usize,
 ) {
-    macro_rules! specialised {
-        ($($size:literal)*) => {
-            match size {
-                $($size => specialised!(@ $size),)*
-                _ => specialised!(@ size),
-            }
-        };
-        (@ $size:expr) => {
-            for index in 0..count as isize {
-                // SAFETY: the caller vouches for each pixel.
-                unsafe { from.offset(index * from_stride).copy_to(to.offset(index * to_stride), $size) };
-            }
-        };
-    }
-    specialised!(1 2 3 4 6 8 12 16);
+    with_usual_size!(size => for index in 0..count as isize {
+        // SAFETY: the caller vouches for each pixel.
+        unsafe { from.offset(index * from_stride).copy_to(to.offset(index * to_stride), size) };
+    })
+}
+
+/// For each pair of offsets from `row`, copies the pixel at the second to the first.
+///
+/// # Safety
+/// All of them lie in valid memory.
+pub(super) unsafe fn copy_pixels(row: *mut u8, pairs: &[[isize; 2]], size: usize) {
+    // SAFETY: passed on from the caller.
+    with_usual_size!(size => for &[to, from] in pairs { unsafe { row.offset(from).copy_to(row.offset(to), size) } })
+}
+
+/// Copies the pixel at each offset from `source` into a strip.
+///
+/// # Safety
+/// All of them lie in valid memory.
+pub(super) unsafe fn gather(source: *const u8, offsets: &[isize], strip: *mut u8, size: usize) {
+    with_usual_size!(size => for (place, &offset) in offsets.iter().enumerate() {
+        // SAFETY: passed on from the caller.
+        unsafe { source.offset(offset).copy_to_nonoverlapping(strip.add(place * size), size) };
+    })
+}
+
+/// Copies one pixel to each of `places` in a strip.
+///
+/// # Safety
+/// All of them lie in valid memory.
+pub(super) unsafe fn scatter(pixel: *const u8, places: &[usize], strip: *mut u8, size: usize) {
+    // SAFETY: passed on from the caller.
+    with_usual_size!(size => for place in places { unsafe { pixel.copy_to(strip.add(place * size), size) } })
 }
 
 /// # Safety
 /// Both pixels lie in valid memory.
+#[inline]
 pub(super) unsafe fn copy_pixel(from: *const u8, to: *mut u8, size: usize) {
     // SAFETY: passed on from the caller.
-    unsafe { copy_strided(from, 0, to, 0, size, 1) }
+    with_usual_size!(size => unsafe { from.copy_to(to, size) })
 }
 
 /// Reads `count` pixels into one strip for each plane.
@@ -141,9 +184,9 @@ pub(super) unsafe fn split(level: SimdLevel, source: Pixels, strips: &[*mut u8],
         }
         for (plane, &strip) in strips.iter().enumerate() {
             match (source.stride, size) {
-                (0, 1 | 2 | 4 | 8) => fill(
+                (0, 1 | 2 | 4 | 8) => fill_pixels(
                     strip,
-                    with_size!(size, T => source.plane(plane).cast::<T>().read_unaligned() as _),
+                    &[with_size!(size, T => source.plane(plane).cast::<T>().read_unaligned() as _)],
                     size,
                     count,
                 ),

@@ -4,7 +4,8 @@
 //! stays in L1. Where a window reads other rows, the stage behind it keeps its latest rows in a *ring*.
 
 use super::Table;
-use crate::plan::pass::{Access, Kind, Pass, Plane, SinkKind};
+use super::squares::Squares;
+use crate::plan::pass::{Access, Apron, Kind, Pass, Plane, SinkKind};
 use crate::plan::snapshot::Snapshot;
 use crate::settings::{self, SimdLevel};
 use crate::shape::{COLS, MAX_PLANES, ROWS};
@@ -39,10 +40,37 @@ pub(super) enum Home {
 }
 
 pub(super) struct Ring {
+    pub plane: Plane,
     pub stage: usize,
     /// Pixels of room to the left and right of each row.
     pub margin: usize,
-    pub pixel_bytes: usize,
+    pub shortcut: Option<Shortcut>,
+}
+
+/// Where a ring's rows already lie, so that they need not be copied into it.
+#[derive(Clone, Copy)]
+pub(super) enum Shortcut {
+    /// In the memory that this plane is loaded from.
+    Source(Plane),
+    /// Behind this step, which only reorders rows.
+    Remapped(usize),
+}
+
+/// A filter's tap, or its centre, in the rows and columns of the pass.
+pub(super) struct Tap {
+    pub down: isize,
+    pub right: isize,
+    /// 0 for the centre, and then the fold's order.
+    pub place: usize,
+}
+
+/// What is worked out once for a step.
+enum Prepared<'a> {
+    Nothing,
+    Table(Table),
+    /// From the top down.
+    Window(Vec<Tap>),
+    Squares(Box<Squares<'a>>),
 }
 
 #[derive(Default)]
@@ -51,7 +79,9 @@ pub(super) struct Stage {
     pub steps: PerStep<usize>,
     /// Those that have something to do for each strip.
     pub busy_steps: PerStep<usize>,
-    /// The aprons among them that have a border to their left and right.
+    /// The pixels of the next strip that each of those asks for ahead.
+    pub prefetch_share: usize,
+    /// Its rings that have a border to their left and right.
     pub bordered: SmallVec<[usize; 4]>,
     /// The filters and resamplers among them.
     pub windows: SmallVec<[usize; 4]>,
@@ -74,10 +104,12 @@ pub(super) struct Program<'a> {
     pub targets: SmallVec<[Shared; 4]>,
     /// The sinks that have something to do for each strip.
     pub busy_sinks: SmallVec<[usize; 4]>,
-    pub tables: Vec<(usize, Table)>,
+    /// The address at which each load's buffer ends.
+    pub source_ends: PerStep<usize>,
+    prepared: Vec<Prepared<'a>>,
     pub strip_pixels: usize,
     pub scratch_bytes_per_pixel: usize,
-    /// The number of planes that are reduced.
+    /// The number of channels that are reduced.
     pub reductions: usize,
 }
 
@@ -98,32 +130,65 @@ impl<'a> Program<'a> {
             sources: smallvec![Shared(std::ptr::null_mut()); pass.steps.len()],
             targets: pass.sinks.iter().map(|sink| Shared(first(&sink.target))).collect(),
             busy_sinks: SmallVec::new(),
-            tables: Vec::new(),
+            source_ends: smallvec![0; pass.steps.len()],
+            prepared: Vec::with_capacity(pass.steps.len()),
             strip_pixels: 0,
             scratch_bytes_per_pixel: 0,
-            reductions: reduced.map(|sink| sink.planes.len()).sum(),
+            reductions: reduced.map(|sink| sink.planes.len() * pass.packed).sum(),
         };
         for (index, step) in pass.steps.iter().enumerate() {
-            match &step.kind {
-                Kind::Load(access) => program.sources[index] = Shared(first(access)),
+            if let Some(access) = step.source() {
+                let memory = access.place.buffer(snapshot).expect("earlier passes stored it").host().as_bytes();
+                (program.sources[index], program.source_ends[index]) =
+                    (Shared(first(access)), memory.as_ptr_range().end.addr());
+            }
+            program.prepared.push(match &step.kind {
                 Kind::Lookup { table, entries } => {
                     let (index_type, size) = (pass.dtype(step.inputs[0]), step.dtype.size());
                     // SAFETY: the table's view has that many entries, and the snapshot keeps it alive.
-                    let table = unsafe { Table::new(first(table), table.layout, *entries, index_type, size) };
-                    program.tables.push((index, table));
+                    Prepared::Table(unsafe { Table::new(first(table), table.layout, *entries, index_type, size) })
                 }
-                _ => {}
-            }
+                Kind::Filter { window, orientation, .. } => {
+                    let offsets = [[0; 2]].iter().chain(&window.taps).map(|&offset| orientation.offset(offset));
+                    let tap =
+                        |(place, [down, right]): (usize, [i32; 2])| Tap { down: down as _, right: right as _, place };
+                    let mut taps: Vec<Tap> = offsets.enumerate().map(tap).collect();
+                    taps.sort_by_key(|tap| tap.down);
+                    Prepared::Window(taps)
+                }
+                Kind::Sample { .. } => Prepared::Squares(Box::new(Squares::new(step))),
+                _ => Prepared::Nothing,
+            });
         }
         program.form_stages();
         program.give_rings();
         program.size_rings();
+        program.find_shortcuts();
         if !in_place {
             program.write_outputs_directly();
         }
         program.give_scratch();
         program.find_work();
         program
+    }
+
+    pub fn table(&self, step: usize) -> &Table {
+        let Prepared::Table(table) = &self.prepared[step] else { unreachable!("the step is a look-up") };
+        table
+    }
+
+    pub fn window(&self, step: usize) -> &[Tap] {
+        let Prepared::Window(window) = &self.prepared[step] else { unreachable!("the step is a filter") };
+        window
+    }
+
+    pub fn squares(&self, step: usize) -> &Squares<'a> {
+        let Prepared::Squares(squares) = &self.prepared[step] else { unreachable!("the step is a sampler") };
+        squares
+    }
+
+    pub fn apron(&self, plane: Plane) -> Option<&'a Apron> {
+        if let Kind::Apron(apron) = &self.pass.steps[plane.step()].kind { Some(apron) } else { None }
     }
 
     pub fn pixel_bytes(&self, step: usize) -> usize {
@@ -146,8 +211,13 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn is_constant(&self, plane: Plane) -> bool {
-        matches!(self.pass.steps[plane.step()].kind, Kind::Constant(_))
+    /// Whether a step gives the same pixel throughout a job. It fills one strip, which every stage reads.
+    pub fn is_uniform(&self, step: usize) -> bool {
+        match &self.pass.steps[step].kind {
+            Kind::Constant(_) => true,
+            Kind::Load(access) => access.layout.strides[ROWS..=COLS] == [0, 0],
+            _ => false,
+        }
     }
 
     /// Groups steps by frame, and by the most windows that lie between them and a sink.
@@ -179,7 +249,7 @@ impl<'a> Program<'a> {
         for (index, step) in steps.iter().enumerate() {
             let stage = keys.partition_point(|key| *key < (depths[index], step.frame));
             self.stage_of[index] = stage;
-            if !matches!(step.kind, Kind::Constant(_)) {
+            if !self.is_uniform(index) {
                 self.stages[stage].steps.push(index);
             }
             if is_window(index) {
@@ -189,9 +259,8 @@ impl<'a> Program<'a> {
     }
 
     fn add_ring(&mut self, plane: Plane, margin: usize) {
-        let (stage, pixel_bytes) = (self.stage_of[plane.step()], self.pixel_bytes(plane.step()));
         self.set_home(plane, Home::Ring(self.rings.len()));
-        self.rings.push(Ring { stage, margin, pixel_bytes });
+        self.rings.push(Ring { plane, stage: self.stage_of[plane.step()], margin, shortcut: None });
     }
 
     fn give_rings(&mut self) {
@@ -202,7 +271,7 @@ impl<'a> Program<'a> {
                 // The input is computed straight into the ring where it can be.
                 let input = step.inputs[0];
                 let same_stage = self.stage_of[input.step()] == self.stage_of[index];
-                if same_stage && self.home(input) == Home::InPlace && !self.is_constant(input) {
+                if same_stage && self.home(input) == Home::InPlace && !self.is_uniform(input.step()) {
                     self.set_home(input, self.homes[index][0]);
                 }
             }
@@ -217,7 +286,7 @@ impl<'a> Program<'a> {
         for (reader, plane) in step_reads.chain(sink_reads) {
             let stage = reader.map_or(0, |step| self.stage_of[step]);
             if self.stage_of[plane.step()] != stage
-                && !self.is_constant(plane)
+                && !self.is_uniform(plane.step())
                 && !self.stages[stage].imports.contains(&plane)
             {
                 self.stages[stage].imports.push(plane);
@@ -262,12 +331,29 @@ impl<'a> Program<'a> {
         }
     }
 
+    fn find_shortcuts(&mut self) {
+        for index in 0..self.rings.len() {
+            let Ring { plane, stage, margin: 0, .. } = self.rings[index] else { continue };
+            let Some(&input) = self.apron(plane).and(self.pass.steps[plane.step()].inputs.first()) else { continue };
+            self.rings[index].shortcut = match &self.pass.steps[input.step()].kind {
+                Kind::Load(_) if self.can_stay_in_place(input.step()) => Some(Shortcut::Source(input)),
+                // The ring behind it holds one row.
+                Kind::Resample { call: None, output, .. }
+                    if output.from as usize == ROWS && self.stages[stage].rows == 1 =>
+                {
+                    Some(Shortcut::Remapped(input.step()))
+                }
+                _ => None,
+            };
+        }
+    }
+
     fn write_outputs_directly(&mut self) {
         for (index, sink) in self.pass.sinks.iter().enumerate().filter(|(_, sink)| matches!(sink.kind, SinkKind::Store))
         {
             for (position, &plane) in sink.planes.iter().enumerate() {
                 let contiguous = sink.target.layout.strides[COLS] == self.pixel_bytes(plane.step()) as isize;
-                if contiguous && self.home(plane) == Home::InPlace && !self.is_constant(plane) {
+                if contiguous && self.home(plane) == Home::InPlace && !self.is_uniform(plane.step()) {
                     self.set_home(plane, Home::Output { sink: index, plane: position });
                 }
             }
@@ -288,15 +374,19 @@ impl<'a> Program<'a> {
         let pass = self.pass;
         for (index, step) in pass.steps.iter().enumerate() {
             let idle = match &step.kind {
-                Kind::Constant(_) => true,
+                _ if self.is_uniform(index) => true,
                 Kind::Load(_) => self.homes[index] == [Home::InPlace; MAX_PLANES],
                 Kind::Apron(_) => self.home(step.inputs[0]) == self.homes[index][0],
                 _ => false,
             };
             let stage = &mut self.stages[self.stage_of[index]];
             stage.busy_steps.extend((!idle).then_some(index));
-            stage.bordered.extend(matches!(&step.kind, Kind::Apron(apron) if apron.radius[1] > 0).then_some(index));
         }
+        for (index, ring) in self.rings.iter().enumerate().filter(|(_, ring)| ring.margin > 0) {
+            self.stages[ring.stage].bordered.push(index);
+        }
+        let strip = self.strip_pixels.min(pass.extent[COLS]);
+        self.stages.iter_mut().for_each(|stage| stage.prefetch_share = strip.div_ceil(stage.busy_steps.len().max(1)));
         let written = |sink: usize, (plane, &value): (usize, &Plane)| self.home(value) == Home::Output { sink, plane };
         let busy = |&sink: &usize| !pass.sinks[sink].planes.iter().enumerate().all(|plane| written(sink, plane));
         self.busy_sinks = (0..pass.sinks.len()).filter(busy).collect();
@@ -311,9 +401,11 @@ impl<'a> Program<'a> {
             planes.iter().for_each(|plane| last_read[plane.step()][plane.index as usize] = reader);
         }
         let mut total = 0;
-        for (index, _) in steps.iter().enumerate().filter(|(_, step)| matches!(step.kind, Kind::Constant(_))) {
-            self.homes[index][0] = Home::Scratch(total);
-            total += self.pixel_bytes(index);
+        for (index, step) in steps.iter().enumerate() {
+            for plane in 0..if self.is_uniform(index) { step.planes } else { 0 } {
+                self.homes[index][plane] = Home::Scratch(total);
+                total += self.pixel_bytes(index);
+            }
         }
         // The offset and size of each slot. Stages never interleave, so they share them.
         let mut slots: PerStep<(usize, usize)> = SmallVec::new();

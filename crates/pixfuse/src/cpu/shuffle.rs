@@ -14,10 +14,21 @@ use std::rc::Rc;
 const KEPT_PLANS: std::num::NonZeroUsize = std::num::NonZeroUsize::new(32).unwrap();
 const KEPT_PLAN_BYTES: usize = 1 << 20;
 
+/// Consecutive source bytes are plainly copied from this many on.
+const MIN_RUN_BYTES: usize = 256;
+
+const MAX_VECTOR_BYTES: usize = 64;
+
 /// One shuffle: a vector of output from two consecutive vectors of source. What follows overwrites its unused end.
 struct Chunk {
     from: usize,
     to: usize,
+}
+
+/// Bytes that are copied as they lie.
+struct Run {
+    from: usize,
+    to: Range<usize>,
 }
 
 pub(super) struct ColumnPlan {
@@ -30,10 +41,15 @@ pub(super) struct ColumnPlan {
     masks: Vec<u8>,
     /// The first chunk of each tap, and the end of the last.
     tap_starts: Vec<usize>,
+    /// Only a resampler with one tap has these, or any output bytes that take its constant.
+    runs: Vec<Run>,
+    fills: Vec<Range<usize>>,
+    output_bytes: usize,
+    pixel_bytes: usize,
 }
 
 fn vector_bytes(level: SimdLevel) -> usize {
-    if level == SimdLevel::Avx512 { 64 } else { 16 }
+    if level == SimdLevel::Avx512 { MAX_VECTOR_BYTES } else { 16 }
 }
 
 impl ColumnPlan {
@@ -67,24 +83,41 @@ impl ColumnPlan {
         width: usize,
     ) -> Self {
         let positions = |tap: usize| outputs.iter().map(move |&output| footprints.position(tap, output));
-        let all = (0..footprints.taps).flat_map(positions);
-        let source = all.clone().min().unwrap_or(0)..all.max().map_or(0, |last| last + 1);
+        let all = (0..footprints.taps).flat_map(positions).filter(|&position| position >= 0);
+        let source = all.clone().min().unwrap_or(0)..all.max().unwrap_or(0) + 1;
         let weight_stride = outputs.len() * packed + FOLD_OVERREAD_ELEMENTS;
         let (mut weights, mut chunks, mut masks, mut tap_starts) = (Vec::new(), Vec::new(), Vec::new(), vec![0]);
+        let (mut runs, mut fills) = (Vec::new(), Vec::new());
         for tap in 0..footprints.taps {
-            let first_bytes = positions(tap).map(|position| (position - source.start) as usize * pixel_bytes);
-            let bytes: Vec<usize> = first_bytes.flat_map(|first| first..first + pixel_bytes).collect();
+            // The source of each output byte, which is negative for the constant.
+            let mut bytes: Vec<isize> = Vec::with_capacity(outputs.len() * pixel_bytes);
+            let first_bytes = positions(tap).map(|position| (position - source.start) * pixel_bytes as isize);
+            first_bytes.for_each(|first| bytes.extend(first..first + pixel_bytes as isize));
             let mut to = 0;
             while to < bytes.len() {
-                let (mut low, mut high, mut taken) = (bytes[to], bytes[to], 0);
-                for &byte in bytes[to..].iter().take(width) {
-                    if high.max(byte) - low.min(byte) >= 2 * width {
+                let rest = &bytes[to..];
+                let constant = rest.iter().take_while(|&&byte| byte < 0).count();
+                let consecutive = || rest.iter().zip(rest[0]..).take_while(|&(&byte, next)| byte == next).count();
+                if constant > 0 {
+                    fills.push(to..to + constant);
+                    to += constant;
+                    continue;
+                }
+                if let Some(length) = (footprints.taps == 1).then(consecutive).filter(|&length| length >= MIN_RUN_BYTES)
+                {
+                    runs.push(Run { from: rest[0] as usize, to: to..to + length });
+                    to += length;
+                    continue;
+                }
+                let (mut low, mut high, mut taken) = (rest[0], rest[0], 0);
+                for &byte in rest.iter().take(width) {
+                    if byte < 0 || high.max(byte) - low.min(byte) >= 2 * width as isize {
                         break;
                     }
                     (low, high, taken) = (low.min(byte), high.max(byte), taken + 1);
                 }
-                masks.extend(bytes[to..to + taken].iter().map(|byte| (byte - low) as u8));
-                chunks.push(Chunk { from: low, to });
+                masks.extend(rest[..taken].iter().map(|byte| (byte - low) as u8));
+                chunks.push(Chunk { from: low as usize, to });
                 masks.resize(chunks.len() * width, 0);
                 to += taken;
             }
@@ -98,47 +131,71 @@ impl ColumnPlan {
                 weights.resize((tap + 1) * weight_stride * weight_bytes, 0);
             }
         }
-        ColumnPlan { source, weights, weight_stride, chunks, masks, tap_starts }
+        let output_bytes = outputs.len() * pixel_bytes;
+        ColumnPlan { source, weights, weight_stride, chunks, masks, tap_starts, runs, fills, output_bytes, pixel_bytes }
+    }
+
+    /// Writes the outputs that take the constant, after [`gather`](Self::gather).
+    ///
+    /// # Safety
+    /// `constant` is a row of it, as long as the plan's source columns, and `output` has room for the outputs.
+    pub unsafe fn fill(&self, constant: *const u8, output: *mut u8) {
+        let most = self.source.len() * self.pixel_bytes;
+        for (first, end) in self.fills.iter().flat_map(|fill| fill.clone().step_by(most).map(|first| (first, fill.end)))
+        {
+            // SAFETY: passed on from the caller.
+            unsafe { constant.copy_to_nonoverlapping(output.add(first), most.min(end - first)) };
+        }
     }
 
     /// # Safety
-    /// `source` points to the first of the plan's source columns, and `output` has room for its outputs. Both have 128
-    /// more bytes after that. `level` is the one that the plan was made for.
+    /// `source` points to the first of the plan's source columns, which have 128 more bytes after them, and `output`
+    /// has room for its outputs. `level` is the one that the plan was made for.
     pub unsafe fn gather(&self, level: SimdLevel, tap: usize, source: *const u8, output: *mut u8) {
-        #[inline(always)]
-        unsafe fn run<S: Simd, V: SimdBase<S, Element = u8, ByteVector = V>>(
-            simd: S,
-            chunks: &[Chunk],
-            masks: &[u8],
-            source: *const u8,
-            output: *mut u8,
-        ) {
-            for (chunk, mask) in chunks.iter().zip(masks.chunks_exact(V::LEN)) {
-                // SAFETY: chunks start inside the rows, and the slack covers the rest.
-                let (from, to) = unsafe {
-                    (
-                        std::slice::from_raw_parts(source.add(chunk.from), 2 * V::LEN),
-                        std::slice::from_raw_parts_mut(output.add(chunk.to), V::LEN),
-                    )
-                };
-                let (low, high) = (V::from_slice(simd, &from[..V::LEN]), V::from_slice(simd, &from[V::LEN..]));
-                low.concat_swizzle_dyn(high, V::from_slice(simd, mask)).store_slice(to);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            dispatch!(level.token(), simd => self.shuffle_widest(simd, tap, source, output));
+            for run in &self.runs {
+                source.add(run.from).copy_to_nonoverlapping(output.add(run.to.start), run.to.len());
             }
         }
-        #[inline(always)]
-        unsafe fn run_widest<S: Simd>(simd: S, chunks: &[Chunk], masks: &[u8], source: *const u8, output: *mut u8) {
-            // SAFETY: passed on from the caller.
+    }
+
+    #[inline(always)]
+    unsafe fn shuffle_widest<S: Simd>(&self, simd: S, tap: usize, source: *const u8, output: *mut u8) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match S::u8s::LEN {
+                MAX_VECTOR_BYTES => self.shuffle::<S, S::u8s>(simd, tap, source, output),
+                _ => self.shuffle::<S, u8x16<S>>(simd, tap, source, output),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn shuffle<S: Simd, V: SimdBase<S, Element = u8, ByteVector = V>>(
+        &self,
+        simd: S,
+        tap: usize,
+        source: *const u8,
+        output: *mut u8,
+    ) {
+        let (first, bytes) = (self.tap_starts[tap], self.output_bytes);
+        let masks = self.masks[first * V::LEN..].chunks_exact(V::LEN);
+        for (chunk, mask) in self.chunks[first..self.tap_starts[tap + 1]].iter().zip(masks) {
+            // SAFETY: chunks start inside the rows, and the source's slack covers the rest.
             unsafe {
-                match S::u8s::LEN {
-                    64 => run::<S, S::u8s>(simd, chunks, masks, source, output),
-                    _ => run::<S, u8x16<S>>(simd, chunks, masks, source, output),
+                let from = std::slice::from_raw_parts(source.add(chunk.from), 2 * V::LEN);
+                let (low, high) = (V::from_slice(simd, &from[..V::LEN]), V::from_slice(simd, &from[V::LEN..]));
+                let picked = low.concat_swizzle_dyn(high, V::from_slice(simd, mask));
+                if chunk.to + V::LEN <= bytes {
+                    picked.store_slice(std::slice::from_raw_parts_mut(output.add(chunk.to), V::LEN));
+                } else {
+                    let mut last = [0; MAX_VECTOR_BYTES];
+                    picked.store_slice(&mut last[..V::LEN]);
+                    last.as_ptr().copy_to_nonoverlapping(output.add(chunk.to), bytes - chunk.to);
                 }
             }
         }
-        let first = self.tap_starts[tap];
-        let (chunks, masks) =
-            (&self.chunks[first..self.tap_starts[tap + 1]], &self.masks[first * vector_bytes(level)..]);
-        // SAFETY: passed on from the caller.
-        dispatch!(level.token(), simd => unsafe { run_widest(simd, chunks, masks, source, output) });
     }
 }

@@ -29,15 +29,15 @@ pub(super) unsafe fn block(
     [rows, cols]: [usize; 2],
     pixel_bytes: usize,
     target: *mut u8,
-    target_row_bytes: usize,
+    target_row_bytes: isize,
 ) {
     // With rows in descending memory, start from the last and fill the target upwards.
     let first = if row_stride < 0 { rows as isize - 1 } else { 0 };
     let turn = Turn {
         source: corner.wrapping_offset(first * row_stride),
         source_stride: column_stride,
-        target: target.wrapping_offset(first * target_row_bytes as isize),
-        target_stride: row_stride.signum() * target_row_bytes as isize,
+        target: target.wrapping_offset(first * target_row_bytes),
+        target_stride: row_stride.signum() * target_row_bytes,
         lines: cols,
         length: rows,
     };

@@ -19,6 +19,10 @@ pub(crate) trait Fold: Sized + 'static {
     const NAME: &'static str;
     /// As for a `Formula`, for each tap.
     const COST: u32;
+    /// The number of taps, if it is always the same. The loop over them is then unrolled.
+    const TAPS: Option<usize> = None;
+    /// How often all the taps are visited.
+    const ROUNDS: usize = 1;
     type In: Bundle;
     type Weight: Lane;
     type Params: Bundle;
@@ -35,6 +39,11 @@ pub(crate) trait Fold: Sized + 'static {
         weight: V<L, Self::Weight>,
         params: Of<L, Self::Params>,
     ) -> Of<L, Self::State>;
+
+    #[inline(always)]
+    fn end_round<L: Lanes>(state: Of<L, Self::State>, _: Of<L, Self::Params>) -> Of<L, Self::State> {
+        state
+    }
 
     fn finish<L: Lanes>(
         state: Of<L, Self::State>,
@@ -73,12 +82,14 @@ pub(crate) struct FoldKernel {
     pub id: TypeId,
     pub name: &'static str,
     pub cost: u32,
+    pub taps: Option<usize>,
+    pub rounds: usize,
     pub outputs: usize,
     pub dtype: DType,
     pub weight: DType,
     pub inputs: fn() -> Vec<DType>,
     pub state: fn() -> Vec<DType>,
-    /// Writes the C functions `NAME_start`, `NAME_tap` and `NAME_finish`, with the arguments of [`Fold`]'s methods.
+    /// Writes the C functions `NAME_start`, `NAME_tap` and so on, with the arguments of [`Fold`]'s methods.
     pub c_functions: fn(&str) -> String,
     strips: Strips<Arguments>,
 }
@@ -89,7 +100,9 @@ impl FoldKernel {
         FoldKernel {
             id: TypeId::of::<F>(),
             name: F::NAME,
-            cost: F::COST,
+            cost: F::COST * F::ROUNDS as u32,
+            taps: F::TAPS,
+            rounds: F::ROUNDS,
             outputs: F::Out::LEN,
             dtype: F::Out::FIRST,
             weight: F::Weight::DTYPE,
@@ -111,7 +124,10 @@ fn c_functions<F: Fold>(name: &str) -> String {
     let finish = c_function::<((F::State, F::In), F::Params), F::Out>(&format!("{name}_finish"), |((state, c), p)| {
         F::finish::<Text>(state, c, p)
     });
-    [start, tap, finish].join("\n")
+    let end_round = (F::ROUNDS > 1).then(|| {
+        c_function::<(F::State, F::Params), F::State>(&format!("{name}_end_round"), |(s, p)| F::end_round::<Text>(s, p))
+    });
+    [start, tap, finish].into_iter().chain(end_round).collect::<Vec<_>>().join("\n")
 }
 
 /// A fold and the values of its parameters.
@@ -196,16 +212,20 @@ unsafe fn strip<F: Fold, S: Level, const VARYING: bool>(outputs: Planes<MAX_PLAN
         {
             return;
         }
-        if const { All::<F>::WIDEST == 1 } {
-            tap_by_tap::<F, S::Bytes, VARYING>(outputs, arguments)
-        } else if const { All::<F>::WIDEST == 2 } {
-            tap_by_tap::<F, S::Halves, VARYING>(outputs, arguments)
-        } else if const { All::<F>::WIDEST == 8 } {
-            tap_by_tap::<F, Array, VARYING>(outputs, arguments)
-        } else if const { F::State::LEN <= 2 } {
-            tap_by_tap::<F, S::Words, VARYING>(outputs, arguments)
-        } else {
-            tap_by_tap::<F, S::FewWords, VARYING>(outputs, arguments)
+        macro_rules! first_that_fits {
+            ($($fits:expr => $lanes:ty,)*) => {$(
+                if const { $fits } { return tap_by_tap::<F, $lanes, VARYING>(outputs, arguments); } else
+            )* { unreachable!("no lane type is wider than 8 bytes") }};
+        }
+        first_that_fits! {
+            All::<F>::WIDEST == 8 => Array,
+            All::<F>::WIDEST == 1 && F::TAPS.is_some() => S::Lanes<u8, 1>,
+            All::<F>::WIDEST == 1 => S::Lanes<u8, 2>,
+            All::<F>::WIDEST == 2 && F::TAPS.is_some() => S::Lanes<u16, 1>,
+            All::<F>::WIDEST == 2 => S::Lanes<u16, 4>,
+            F::TAPS.is_some() => S::Lanes<u32, 1>,
+            F::State::LEN <= 2 => S::Lanes<u32, 4>,
+            F::State::LEN > 2 => S::Lanes<u32, 2>,
         }
     }
 }
@@ -221,11 +241,16 @@ unsafe fn tap_by_tap<F: Fold, L: CpuLanes, const VARYING: bool>(outputs: Planes<
             #[inline(always)]
             |x, centre, params| {
                 let mut state = F::start::<L>(params);
-                for tap in 0..taps.count {
-                    let mut values = Planes::<MAX_VALUES>::from_list(taps.rows.add((tap + 1) * F::In::LEN), F::In::LEN);
-                    let weights = taps.weights.cast::<F::Weight>().add(tap * taps.weight_stride);
-                    let weight = if VARYING { V(L::load(weights.add(x))) } else { V::new(weights.read_unaligned()) };
-                    state = F::tap::<L>(state, centre, F::In::read(values.at(x), 0), weight, params);
+                for _ in 0..F::ROUNDS {
+                    for tap in 0..F::TAPS.unwrap_or(taps.count) {
+                        let mut values =
+                            Planes::<MAX_VALUES>::from_list(taps.rows.add((tap + 1) * F::In::LEN), F::In::LEN);
+                        let weights = taps.weights.cast::<F::Weight>().add(tap * taps.weight_stride);
+                        let weight =
+                            if VARYING { V(L::load(weights.add(x))) } else { V::new(weights.read_unaligned()) };
+                        state = F::tap::<L>(state, centre, F::In::read(values.at(x), 0), weight, params);
+                    }
+                    state = F::end_round::<L>(state, params);
                 }
                 Some(state)
             },

@@ -18,6 +18,7 @@ use crate::DType;
 use crate::lanes::{Array, Bundle, CpuLanes, Lane, Lanes, Sink, Source, V};
 use crate::settings::SimdLevel;
 use crate::shape::MAX_PLANES;
+use fearless_simd::SimdIntElement;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 
@@ -63,16 +64,14 @@ impl<A> Strips<A> {
     }
 }
 
-/// The lanes that a SIMD level offers for values of up to 1, 2 and 4 bytes. `Few` is for formulas with many values.
+/// The lanes that a SIMD level offers.
 trait Level {
     /// Whether these are real registers, rather than arrays left to the compiler.
     const HAS_VECTORS: bool;
     #[cfg(target_arch = "x86_64")]
     const IS_AVX512: bool = false;
-    type Bytes: CpuLanes;
-    type Halves: CpuLanes;
-    type Words: CpuLanes;
-    type FewWords: CpuLanes;
+    /// `K` registers of values that are no wider than `W`.
+    type Lanes<W: SimdIntElement + Lane, const K: usize>: CpuLanes;
 }
 
 /// The lanes of a fold's own AVX-512 code.
@@ -83,20 +82,14 @@ struct Portable;
 
 impl Level for Portable {
     const HAS_VECTORS: bool = false;
-    type Bytes = Array;
-    type Halves = Array;
-    type Words = Array;
-    type FewWords = Array;
+    type Lanes<W: SimdIntElement + Lane, const K: usize> = Array;
 }
 
 #[cfg(target_arch = "x86_64")]
 impl<S: crate::lanes::Instructions> Level for S {
     const HAS_VECTORS: bool = true;
     const IS_AVX512: bool = <S as crate::lanes::Instructions>::IS_AVX512;
-    type Bytes = crate::lanes::Vector<S, u8, 2>;
-    type Halves = crate::lanes::Vector<S, u16, 4>;
-    type Words = crate::lanes::Vector<S, u32, 4>;
-    type FewWords = crate::lanes::Vector<S, u32, 2>;
+    type Lanes<W: SimdIntElement + Lane, const K: usize> = crate::lanes::Vector<S, W, K>;
 }
 
 /// Declares a trait that holds `$body` compiled for each SIMD level, for every type that implements `$form`.

@@ -151,9 +151,9 @@ unsafe fn strip<F: Formula, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &A
     // SAFETY: `Call::run` is promised `count` elements behind each pointer.
     unsafe {
         if const { S::HAS_VECTORS && F::COST >= LONG_FORMULA_COST && <(F::In, (F::Params, F::Out))>::WIDEST <= 4 }
-            && arguments.count >= S::Words::COUNT
+            && arguments.count >= S::Lanes::<u32, 4>::COUNT
         {
-            return in_lanes::<F, S::Words>(outputs, arguments);
+            return in_lanes::<F, S::Lanes<u32, 4>>(outputs, arguments);
         }
         in_lanes::<F, Scalar>(outputs, arguments)
     }

@@ -7,8 +7,11 @@ use crate::shape::MAX_PLANES;
 use crate::{DType, Element};
 use std::any::TypeId;
 
-/// Element `i` of a strip goes to running value `i % LANES` at every SIMD level, which fixes the order of float sums.
+/// Pixel `i` of a strip goes to running value `i % LANES` at every SIMD level, which fixes the order of float sums.
 const LANES: usize = 64;
+
+/// The most elements that a [`Reducer::Brief`] takes.
+const BRIEF_ELEMENTS: usize = 128;
 
 /// An associative way to combine elements. What is combined (a square, a test) is a formula fused in before it.
 pub(crate) trait Reducer: Sized + 'static {
@@ -16,6 +19,8 @@ pub(crate) trait Reducer: Sized + 'static {
     /// Whether the result can depend on the order in which elements are combined.
     const ORDER_MATTERS: bool = false;
     type In: Lane;
+    /// Wide enough to combine [`BRIEF_ELEMENTS`].
+    type Brief: Lane;
     /// Wide enough to combine 32,768 elements.
     type Part: Lane;
     type Total: Lane;
@@ -40,14 +45,26 @@ pub(crate) struct ReduceKernel {
     /// Writes the C functions `NAME_add(part, element)`, `NAME_widen(part)` and `NAME_merge(total, total)`.
     pub c_functions: fn(&str) -> String,
     pub merge: fn(u64, u64) -> u64,
-    begin: fn() -> Partial,
-    end: fn(&Partial) -> u64,
+    clear: fn(&mut Partial, usize),
+    end: fn(&Partial, usize, usize) -> u64,
     strips: Strips<Arguments>,
 }
 
-/// The running values of one block of an image.
-#[derive(Clone)]
-pub(crate) struct Partial([u64; LANES]);
+/// The running values of one block of an image, interleaved as its channels are.
+#[repr(align(64))]
+pub(crate) struct Partial([u64; LANES * MAX_PLANES]);
+
+impl Partial {
+    fn parts<T: Lane>(&self) -> &[T] {
+        // SAFETY: there is room and alignment for any lane type, and every bit pattern is a number.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) }
+    }
+
+    fn parts_mut<T: Lane>(&mut self) -> &mut [T] {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len()) }
+    }
+}
 
 impl ReduceKernel {
     const fn of<R: Reducer>() -> ReduceKernel {
@@ -67,65 +84,99 @@ impl ReduceKernel {
                 [add, widen, merge].join("\n")
             },
             merge: |a, b| R::combine::<Scalar, R::Total>(V(Lane::from_word(a)), V(Lane::from_word(b))).0.to_word(),
-            begin: || {
-                let mut partial = Partial([0; LANES]);
-                // SAFETY: `Partial` has room and alignment for `LANES` of any lane type.
-                unsafe { partial.0.as_mut_ptr().cast::<[R::Part; LANES]>().write([R::START; LANES]) };
-                partial
-            },
-            end: |partial| {
-                // SAFETY: as above, and every bit pattern is a number.
-                let parts = unsafe { partial.0.as_ptr().cast::<[R::Part; LANES]>().read() };
-                let totals = parts.map(|part| V::<Scalar, R::Part>(part).cast::<R::Total>());
-                totals[1..].iter().fold(totals[0], |a, &b| R::combine(a, b)).0.to_word()
+            clear: |partial, channels| partial.parts_mut()[..LANES * channels].fill(R::START),
+            end: |partial, channel, channels| {
+                let parts = &partial.parts::<R::Part>()[..LANES * channels];
+                let total = |part: R::Part| V::<Scalar, R::Part>(part).cast::<R::Total>();
+                let mut totals: [_; LANES] = match channels {
+                    1 => std::array::from_fn(|lane| total(parts[lane])),
+                    _ => std::array::from_fn(|lane| total(parts[lane * channels + channel])),
+                };
+                for half in [32, 16, 8, 4, 2, 1] {
+                    for lane in 0..half {
+                        totals[lane] = R::combine(totals[lane], totals[lane + half]);
+                    }
+                }
+                totals[0].0.to_word()
             },
             strips: R::STRIPS,
         }
     }
 
-    pub fn begin(&self) -> Partial {
-        (self.begin)()
+    pub fn begin(&self, channels: usize) -> Partial {
+        let mut partial = Partial([0; _]);
+        self.clear(&mut partial, channels);
+        partial
     }
 
-    /// The total of a block.
-    pub fn end(&self, partial: &Partial) -> u64 {
-        (self.end)(partial)
+    pub fn clear(&self, partial: &mut Partial, channels: usize) {
+        (self.clear)(partial, channels)
+    }
+
+    /// The total of one channel of a block.
+    pub fn end(&self, partial: &Partial, channel: usize, channels: usize) -> u64 {
+        (self.end)(partial, channel, channels)
     }
 
     /// # Safety
-    /// `input` points to `count` elements of the reducer's input type.
-    pub unsafe fn add(&self, level: SimdLevel, partial: &mut Partial, input: *const u8, count: usize) {
-        let outputs = [partial.0.as_mut_ptr().cast()];
+    /// `input` points to `pixels` of the reducer's input type, each of up to four `channels`.
+    pub unsafe fn add(
+        &self,
+        level: SimdLevel,
+        partial: &mut Partial,
+        input: *const u8,
+        pixels: usize,
+        channels: usize,
+    ) {
+        let (outputs, arguments) = ([partial.0.as_mut_ptr().cast()], Arguments { input, pixels, channels });
         // SAFETY: the output is `partial` itself, and the caller vouches for the input.
-        unsafe { self.strips.run(level, &outputs, size_of::<Partial>(), &Arguments { input, count }) }
+        unsafe { self.strips.run(level, &outputs, size_of::<Partial>(), &arguments) }
     }
 }
 
 struct Arguments {
     input: *const u8,
-    count: usize,
+    pixels: usize,
+    channels: usize,
 }
 
 strip_loops!(ReduceStrips for Reducer, Arguments, strip);
 
+/// Combines an element with each running value.
 #[inline(always)]
-unsafe fn strip<R: Reducer, S: Level>(outputs: Planes<MAX_PLANES>, &Arguments { input, count }: &Arguments) {
-    #[inline(always)]
-    unsafe fn add<R: Reducer>(parts: &mut [R::Part], elements: *const R::In) {
-        for (lane, part) in parts.iter_mut().enumerate() {
-            // SAFETY: the caller has an element for each part.
-            let element = V::<Scalar, R::In>(unsafe { elements.add(lane).read_unaligned() });
-            *part = R::combine::<Scalar, R::Part>(V(*part), element.cast()).0;
-        }
+unsafe fn combine_each<R: Reducer, Running: Lane, T: Lane>(running: &mut [Running], elements: *const T) {
+    for (lane, so_far) in running.iter_mut().enumerate() {
+        // SAFETY: the caller has an element for each.
+        let element = V::<Scalar, T>(unsafe { elements.add(lane).read_unaligned() });
+        *so_far = R::combine::<Scalar, Running>(V(*so_far), element.cast()).0;
     }
-    // SAFETY: `ReduceKernel::add` passes a `Partial` and `count` elements.
+}
+
+#[inline(always)]
+unsafe fn strip<R: Reducer, S: Level>(outputs: Planes<MAX_PLANES>, &Arguments { input, pixels, channels }: &Arguments) {
+    let (stored, elements) = (outputs.starts[0].cast::<[R::Part; LANES]>(), input.cast::<R::In>());
+    let (blocks, is_brief) = (pixels / LANES, const { size_of::<R::Brief>() < size_of::<R::Part>() });
+    // SAFETY: `ReduceKernel::add` passes a `Partial` and that many pixels.
     unsafe {
-        let (stored, elements) = (outputs.starts[0].cast::<[R::Part; LANES]>(), input.cast::<R::In>());
-        let mut parts = stored.read();
-        for block in 0..count / LANES {
-            add::<R>(&mut parts, elements.add(block * LANES));
+        // The running values of interleaved channels outnumber the registers, so they take turns.
+        for first in (0..blocks.div_ceil(BRIEF_ELEMENTS)).map(|turn| turn * BRIEF_ELEMENTS) {
+            for group in 0..channels {
+                let mut parts = stored.add(group).read();
+                let mut briefs = [V::<Scalar, R::Part>(R::START).cast::<R::Brief>().0; LANES];
+                for block in first..blocks.min(first + BRIEF_ELEMENTS) {
+                    let elements = elements.add((block * channels + group) * LANES);
+                    match is_brief {
+                        true => combine_each::<R, _, _>(&mut briefs, elements),
+                        false => combine_each::<R, _, _>(&mut parts, elements),
+                    }
+                }
+                if is_brief {
+                    combine_each::<R, _, _>(&mut parts, briefs.as_ptr());
+                }
+                stored.add(group).write(parts);
+            }
         }
-        stored.write(parts);
-        add::<R>(&mut (&mut *stored)[..count % LANES], elements.add(count / LANES * LANES));
+        let rest = std::slice::from_raw_parts_mut(stored.cast::<R::Part>(), pixels % LANES * channels);
+        combine_each::<R, _, _>(rest, elements.add(blocks * LANES * channels));
     }
 }

@@ -130,9 +130,17 @@ pub(super) fn list(pass: &Pass, wrap_at: Option<usize>) -> Vec<Argument> {
                 list.int("last", *entries as isize - 1);
             }
             Kind::Apron(apron) => {
-                if matches!(apron.border, Some(crate::Border::Constant(_))) {
-                    list.push("fill", Value::Number(step.dtype, apron.fill));
+                if let Some(fill) = apron.fill {
+                    list.push("fill", Value::Number(step.dtype, fill[0]));
                 }
+            }
+            Kind::Sample { sampler, source, extent, fill } => {
+                list.access(Value::Input(source.place.clone()), source, Run::Scattered);
+                list.int("rows", extent[0] as isize);
+                list.int("cols", extent[1] as isize);
+                let fills = ["fill0", "fill1", "fill2", "fill3"].into_iter().zip(fill).take(step.planes);
+                fills.for_each(|(role, &word)| list.push(role, Value::Number(sampler.tap_type(step.dtype), word)));
+                sampler.call.iter().for_each(|call| list.params(&call.params));
             }
             Kind::Filter { call, window, orientation } => {
                 list.params(&call.params);
@@ -142,10 +150,11 @@ pub(super) fn list(pass: &Pass, wrap_at: Option<usize>) -> Vec<Argument> {
                     list.table("taps", &Buffer::from_vec(offsets));
                 }
             }
-            Kind::Resample { call, footprints, output } => {
+            Kind::Resample { call, footprints, output, item_step } => {
                 list.table("positions", &footprints.positions);
                 list.int("start", output.start as isize);
                 list.int("step", output.step as isize);
+                list.int("item_step", *item_step as isize);
                 list.long("extent", footprints.extent as isize);
                 if footprints.taps > MAX_UNROLLED_RESAMPLE_TAPS {
                     list.int("taps", footprints.taps as isize);
@@ -193,7 +202,8 @@ pub(super) fn most_bytes(pass: &Pass) -> usize {
         Kind::Constant(_) | Kind::Apron(_) => 1,
         Kind::Pointwise(call) => call.params.words.len(),
         Kind::Filter { call, .. } => 2 + call.params.words.len(),
-        Kind::Resample { call, .. } => 6 + call.as_ref().map_or(0, |call| call.params.words.len()),
+        Kind::Sample { sampler, .. } => 13 + sampler.call.as_ref().map_or(0, |call| call.params.words.len()),
+        Kind::Resample { call, .. } => 7 + call.as_ref().map_or(0, |call| call.params.words.len()),
         Kind::Load(_) | Kind::Position(_) | Kind::Lookup { .. } => 7,
     };
     8 * (GRID_NAMES.len()

@@ -1,7 +1,7 @@
 //! The decisions that shape a kernel's text. Sizes, strides and scalars play no part, so they never cause a compile.
 
 use crate::plan::Objection;
-use crate::plan::pass::{Access, Kind, Pass, Plane, SinkKind};
+use crate::plan::pass::{Access, Kind, Pass, Plane, SinkKind, Step};
 use crate::shape::{CHANNELS, COLS};
 use pixfuse_driver::DeviceInfo;
 use std::hash::{Hash, Hasher};
@@ -73,6 +73,11 @@ impl Run {
             _ if stride == size as isize => Run::Planar,
             _ => Run::Scattered,
         }
+    }
+
+    pub fn of_sampled(step: &Step, source: &Access) -> Run {
+        let Kind::Sample { sampler, .. } = &step.kind else { unreachable!("the caller matched it") };
+        Run::of(source, step.planes, sampler.tap_type(step.dtype).size())
     }
 }
 
@@ -170,12 +175,18 @@ impl Design {
                 Kind::Constant(_) | Kind::Position(_) => {}
                 Kind::Pointwise(call) => call.kernel.id.hash(key),
                 Kind::Lookup { entries, .. } => (*entries <= LOCAL_ENTRIES).hash(key),
-                Kind::Apron(apron) => (apron.radius, apron.border.as_ref().map(std::mem::discriminant)).hash(key),
+                Kind::Apron(apron) => {
+                    (apron.radius, apron.border.as_ref().map(std::mem::discriminant), apron.fill.is_some()).hash(key)
+                }
+                Kind::Sample { sampler, source, .. } => {
+                    let (id, run) = (sampler.call.as_ref().map(|call| call.kernel.id), Run::of_sampled(step, source));
+                    (id, run, sampler.side, std::mem::discriminant(&sampler.border)).hash(key);
+                }
                 Kind::Filter { call, window, orientation } => {
                     (call.kernel.id, orientation, window.radius, window.taps.len()).hash(key);
                     is_unrolled(&window.taps).then_some(&window.taps).hash(key);
                 }
-                Kind::Resample { call, footprints, output } => {
+                Kind::Resample { call, footprints, output, .. } => {
                     let taps = footprints.taps.min(MAX_UNROLLED_RESAMPLE_TAPS + 1);
                     (call.as_ref().map(|call| call.kernel.id), taps, output.from).hash(key);
                 }
@@ -224,11 +235,11 @@ fn pixels_per_thread(pass: &Pass) -> usize {
     while pixels > 1 && pixels * cost > MAX_UNROLLED_COST {
         pixels /= 2;
     }
-    if pass.has_windows() { pixels.min(TILE_PIXELS) } else { pixels }
+    if pass.has_windows() || pass.has_samplers() { pixels.min(TILE_PIXELS) } else { pixels }
 }
 
 fn tiles(pass: &Pass) -> Vec<Tile> {
-    let is_tile = |step: &crate::plan::pass::Step| match &step.kind {
+    let is_tile = |step: &Step| match &step.kind {
         Kind::Apron(apron) => apron.border.is_some(),
         _ => step.frame == 0 && step.is_transposed_load(1),
     };
@@ -251,7 +262,7 @@ pub(super) fn objection(pass: &Pass, capabilities: Capabilities) -> Option<Objec
     let overflows = design.local_bytes(pass) > capabilities.local_bytes;
     if !design.tiles.is_empty() {
         let area = |halo| design.tile_extent(halo).iter().product::<usize>();
-        let too_costly = |(step, &halo): (&crate::plan::pass::Step, &[usize; 2])| {
+        let too_costly = |(step, &halo): (&Step, &[usize; 2])| {
             let added = step.cost() / step.planes * (area(halo) - area([0; 2])) / area([0; 2]);
             matches!(step.kind, Kind::Filter { .. }) && halo != [0; 2] && (overflows || added > MAX_HALO_COST)
         };

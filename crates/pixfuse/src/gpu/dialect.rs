@@ -86,6 +86,12 @@ FUNCTION int mirror(int p, int low, int high, int gap) {
   const u32 phase = (u32)(p < low ? low - p - 1 + gap : p - low) % period;
   return low + (int)(phase < extent ? phase : period - phase - 1 + gap);
 }
+
+FUNCTION int wrap(int p, int low, int high) {
+  if (p >= low && p < high) return p;
+  const int phase = (p - low) % (high - low);
+  return phase < 0 ? high + phase : low + phase;
+}
 "#;
 
 /// What comes before a kernel's own text.

@@ -5,7 +5,7 @@
 
 use super::arguments::{self, GRID_NAMES, Value};
 use super::design::{Design, LOCAL_ENTRIES, Run, Tile};
-use super::values::{At, Writer, emit};
+use super::values::{At, Writer, element, emit};
 use crate::DType;
 use crate::formula::ReduceKernel;
 use crate::lanes::{c_literal, c_type};
@@ -73,7 +73,9 @@ impl Writer<'_> {
         for (index, step) in pass.steps.iter().enumerate() {
             let name = format!("s{index}");
             match step.kind {
-                Kind::Load(_) => emit!(self, "GLOBAL const u8* {name} = {name}_memory + {};", origin(&name)),
+                Kind::Load(_) | Kind::Sample { .. } => {
+                    emit!(self, "GLOBAL const u8* {name} = {name}_memory + {};", origin(&name))
+                }
                 Kind::Position(_) => emit!(self, "const i64 {name} = {};", origin(&name)),
                 Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. } => {
                     emit!(self, "LOCAL {} table{index}[{LOCAL_ENTRIES}];", step.dtype);
@@ -253,11 +255,7 @@ impl Writer<'_> {
                         emit!(self, "PUT_{dtype}({}, {value});", self.in_words(&name, run, planes, plane))
                     }
                     (SinkKind::Store, None) => {
-                        emit!(
-                            self,
-                            "{} = {value};",
-                            self.element(&name, &sink.target, sink.planes[0], planes, plane, &at)
-                        );
+                        emit!(self, "{} = {value};", element(&name, &sink.target, dtype, planes, plane, &at));
                     }
                     (SinkKind::Reduce(kernel), _) => {
                         emit!(

@@ -1,12 +1,12 @@
 //! Writes the C statements that compute a plane at a position.
 
 use super::design::{Design, LOCAL_ENTRIES, MAX_UNROLLED_RESAMPLE_TAPS, Run, Tile, is_unrolled};
-use crate::Border;
 use crate::formula::{FoldCall, Params};
-use crate::graph::{Footprints, Window};
+use crate::graph::{Footprints, Sampler, Window};
 use crate::lanes::c_type;
 use crate::plan::pass::{Access, Kind, Orientation, Pass, Plane};
-use crate::shape::{Axis, ROWS};
+use crate::shape::{Axis, CHANNELS, ROWS};
+use crate::{Border, DType};
 use std::any::TypeId;
 
 /// A position, as C expressions.
@@ -107,29 +107,7 @@ impl<'a> Writer<'a> {
         format!("tile{step}_{index}[({y} - top + {down}) * {} + ({x} - left + {across})]", self.design.pitch(tile.halo))
     }
 
-    /// The element of a load or a store at a position, as an lvalue.
-    pub fn element(
-        &self,
-        name: &str,
-        access: &Access,
-        plane: Plane,
-        planes: usize,
-        position: usize,
-        at: &At,
-    ) -> String {
-        let dtype = self.pass.dtype(plane);
-        let (size, pixel) = (dtype.size(), planes * dtype.size());
-        let within = match Run::of(access, planes, size) {
-            Run::Interleaved => format!("(i64){} * {pixel} + {}", at.x, position * size),
-            Run::Reversed => format!("(i64){} * -{pixel} + {}", at.x, position * size),
-            Run::Planar => format!("(i64){} * {size} + {position} * {name}_plane", at.x),
-            Run::Scattered => format!("{} * {name}_column + {position} * {name}_plane", at.x),
-        };
-        let constant = if name.starts_with("out") { "" } else { "const " };
-        format!("*(GLOBAL {constant}{dtype}*)({name} + {} * {name}_row + {within})", at.y)
-    }
-
-    /// The same element among the words of the thread's run.
+    /// The element of a load or a store among the words of the thread's run.
     pub fn in_words(&self, name: &str, run: Run, planes: usize, position: usize) -> String {
         let pixels = self.design.pixels;
         match run {
@@ -158,7 +136,7 @@ impl<'a> Writer<'a> {
                     self.vector_loads.push(index);
                     format!("GET_{}({})", step.dtype, self.in_words(&name, run, step.planes, plane.index as usize))
                 } else {
-                    self.element(&name, access, plane, step.planes, plane.index as usize, at)
+                    element(&name, access, step.dtype, step.planes, plane.index as usize, at)
                 }
             }
             (_, Kind::Position(_)) => {
@@ -174,7 +152,8 @@ impl<'a> Writer<'a> {
                 }
             }
             (_, Kind::Apron(_)) => return self.value(step.inputs[0], at),
-            (_, Kind::Resample { call, footprints, output }) => {
+            (_, Kind::Sample { sampler, source, .. }) => return self.sample(plane, sampler, source, at),
+            (_, Kind::Resample { call, footprints, output, .. }) => {
                 self.resample(index, call.as_ref(), footprints, *output, at)
             }
             (_, Kind::Pointwise(call)) => {
@@ -208,6 +187,11 @@ impl<'a> Writer<'a> {
         let step = &self.pass.steps[plane.step()];
         let outputs: Vec<String> = (0..step.planes).map(|_| self.declare(c_type(step.dtype))).collect();
         self.call(function, &inputs, &outputs);
+        self.know_planes(plane, at, &outputs)
+    }
+
+    /// Remembers the names of all the planes of a step, and returns that of `plane`.
+    fn know_planes(&mut self, plane: Plane, at: &At, outputs: &[String]) -> String {
         let siblings =
             outputs.iter().zip(0..).map(|(name, index)| (Plane { index, ..plane }, at.clone(), name.clone()));
         self.known.extend(siblings);
@@ -232,6 +216,9 @@ impl<'a> Writer<'a> {
             let weight = format!("((GLOBAL const {}*)s{index}_weights)[{tap}]", call.kernel.weight);
             writer.call(&format!("{name}_tap"), &[&state[..], &centre, &values, &[weight], &params].concat(), &state);
         };
+        if call.kernel.rounds > 1 {
+            emit!(self, "NO_UNROLL for (int round = 0; round < {}; round++) {{", call.kernel.rounds);
+        }
         if is_unrolled(&window.taps) {
             for (tap, &offset) in window.taps.iter().enumerate() {
                 let [down, right] = orientation.offset(offset);
@@ -243,6 +230,10 @@ impl<'a> Writer<'a> {
             let [down, right] = [0, 1]
                 .map(|axis| self.define("int", &format!("((GLOBAL const int*)s{index}_taps)[2 * {tap} + {axis}]")));
             visit(self, down, right, tap);
+            self.line("}");
+        }
+        if call.kernel.rounds > 1 {
+            self.call(&format!("{name}_end_round"), &[&state[..], &params].concat(), &state);
             self.line("}");
         }
         self.call_for_planes(plane, at, &format!("{name}_finish"), [state, centre, params].concat())
@@ -266,11 +257,7 @@ impl<'a> Writer<'a> {
         let frame = format!("frame{}", step.frame);
         let [inner_y, inner_x] =
             [(0, y, "top", "bottom"), (1, x, "left", "right")].map(|(axis, position, low, high)| {
-                let inside = match border {
-                    Some(Border::Reflect) => format!("mirror({position}, {frame}_{low}, {frame}_{high}, 0)"),
-                    Some(Border::Reflect101) => format!("mirror({position}, {frame}_{low}, {frame}_{high}, 1)"),
-                    _ => format!("min(max({position}, {frame}_{low}), {frame}_{high} - 1)"),
-                };
+                let inside = inside(border, position, &format!("{frame}_{low}"), &format!("{frame}_{high}"));
                 // Where the tile overhangs the image, positions that nothing needs can mirror to outside the tile.
                 let in_tile = halo.map(|halo| {
                     let last = self.design.tile_extent(halo)[axis] - halo[axis] - 1;
@@ -297,12 +284,19 @@ impl<'a> Writer<'a> {
         at: &At,
     ) -> String {
         let (step, along_rows) = (&self.pass.steps[index], output.from as usize == ROWS);
+        let item = if self.pass.extent[CHANNELS] > 1 { "outer / channels" } else { "outer" };
+        let along = if along_rows { &at.y } else { &at.x };
         let first =
-            self.define("int", &format!("s{index}_start + s{index}_step * {}", if along_rows { &at.y } else { &at.x }));
+            self.define("int", &format!("s{index}_start + s{index}_step * {along} + s{index}_item_step * ({item})"));
         let read = |writer: &mut Self, entry: &str| {
             let position = writer.define("int", &format!("((GLOBAL const int*)s{index}_positions)[{entry}]"));
-            let (y, x) = if along_rows { (position, at.x.clone()) } else { (at.y.clone(), position) };
-            writer.value(step.inputs[0], &At { y, x, halo: None, in_run: false })
+            let source = if footprints.fill.is_some() { format!("max({position}, 0)") } else { position.clone() };
+            let (y, x) = if along_rows { (source, at.x.clone()) } else { (at.y.clone(), source) };
+            let value = writer.value(step.inputs[0], &At { y, x, halo: None, in_run: false });
+            match footprints.fill {
+                Some(_) => format!("({position} < 0 ? s{}_fill : {value})", step.inputs[0].step),
+                None => value,
+            }
         };
         let Some(call) = call else { return read(self, &first) };
         let ((name, state, params), tap) = (self.start_fold(index, call), self.fresh());
@@ -325,6 +319,70 @@ impl<'a> Writer<'a> {
         );
         result
     }
+
+    /// Computes every plane of a sampler, and returns the name of `plane`.
+    fn sample(&mut self, plane: Plane, sampler: &Sampler, source: &Access, at: &At) -> String {
+        let (index, step) = (plane.step(), &self.pass.steps[plane.step()]);
+        let (name, dtype) = (format!("s{index}"), sampler.tap_type(step.dtype));
+        let inputs: Vec<String> = step.inputs.iter().map(|&input| self.value(input, at)).collect();
+        // Each row and column of the square, and the one that stands in for it.
+        let [rows, cols] = [(&inputs[1], "rows"), (&inputs[0], "cols")].map(|(first, extent)| {
+            let line = |tap| {
+                let position = self.define("int", &format!("{first} + {tap}"));
+                let inner = inside(Some(sampler.border), &position, "0", &format!("{name}_{extent}"));
+                (position, self.define("int", &inner))
+            };
+            (0..sampler.side).map(line).collect::<Vec<_>>()
+        });
+        let mut results = Vec::new();
+        for channel in 0..step.planes {
+            let mut arguments = Vec::new();
+            for ((y, inner_y), (x, inner_x)) in rows.iter().flat_map(|row| cols.iter().map(move |col| (row, col))) {
+                let inner = At { y: inner_y.clone(), x: inner_x.clone(), halo: None, in_run: false };
+                let value = self.define(c_type(dtype), &element(&name, source, dtype, step.planes, channel, &inner));
+                arguments.push(match sampler.border {
+                    Border::Constant(_) => {
+                        format!("{y} == {inner_y} && {x} == {inner_x} ? {value} : {name}_fill{channel}")
+                    }
+                    _ => value,
+                });
+            }
+            results.push(match &sampler.call {
+                None => self.define(c_type(dtype), &arguments[0]),
+                Some(call) => {
+                    let function = self.function(call.kernel.id, call.kernel.name, call.kernel.c_function);
+                    let result = self.declare(c_type(step.dtype));
+                    let arguments = [&arguments, &inputs[2..], &params(index, &call.params)].concat();
+                    self.call(&function, &arguments, std::slice::from_ref(&result));
+                    result
+                }
+            });
+        }
+        self.know_planes(plane, at, &results)
+    }
+}
+
+/// The position in `low..high` that stands in for one that may be outside.
+fn inside(border: Option<Border>, position: &str, low: &str, high: &str) -> String {
+    match border {
+        Some(Border::Reflect) => format!("mirror({position}, {low}, {high}, 0)"),
+        Some(Border::Reflect101) => format!("mirror({position}, {low}, {high}, 1)"),
+        Some(Border::Wrap) => format!("wrap({position}, {low}, {high})"),
+        _ => format!("min(max({position}, {low}), {high} - 1)"),
+    }
+}
+
+/// The element of a load or a store at a position, as an lvalue.
+pub(super) fn element(name: &str, access: &Access, dtype: DType, planes: usize, position: usize, at: &At) -> String {
+    let (size, pixel) = (dtype.size(), planes * dtype.size());
+    let within = match Run::of(access, planes, size) {
+        Run::Interleaved => format!("(i64){} * {pixel} + {}", at.x, position * size),
+        Run::Reversed => format!("(i64){} * -{pixel} + {}", at.x, position * size),
+        Run::Planar => format!("(i64){} * {size} + {position} * {name}_plane", at.x),
+        Run::Scattered => format!("{} * {name}_column + {position} * {name}_plane", at.x),
+    };
+    let constant = if name.starts_with("out") { "" } else { "const " };
+    format!("*(GLOBAL {constant}{dtype}*)({name} + {} * {name}_row + {within})", at.y)
 }
 
 fn params(step: usize, params: &Params) -> Vec<String> {

@@ -78,6 +78,12 @@ impl<L: Lanes, T: Float> V<L, T> {
         V::new(T::of(constant))
     }
 
+    /// Cuts towards zero, for a value that is known to be inside the range of the integer type `B`.
+    #[inline(always)]
+    pub fn cast_inside<B: Lane>(self) -> V<L, B> {
+        self.same()
+    }
+
     /// Rounding by addition is several times faster than a conversion instruction, on CPUs and GPUs alike.
     #[inline(always)]
     fn round_small<B: Lane>(self) -> V<L, B> {

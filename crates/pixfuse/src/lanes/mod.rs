@@ -67,7 +67,7 @@ pub(crate) enum Binary {
     SaturatingAdd,
     /// For 8- and 16-bit types.
     SaturatingSub,
-    /// The upper half of a `u32` product.
+    /// The upper half of a `u16` or `u32` product.
     MulHigh,
     // The f64 maths library again.
     Pow,
@@ -201,7 +201,7 @@ macro_rules! comparison_methods {
 
 impl<L: Lanes, T: Lane> V<L, T> {
     unary_methods!(abs Abs, count_ones CountOnes);
-    binary_methods!(min Min, max Max);
+    binary_methods!(min Min, max Max, mul_high MulHigh);
     comparison_methods!(eq Eq, ne Ne, lt Lt, le Le);
 
     #[inline(always)]
@@ -242,13 +242,6 @@ impl<L: Lanes, T: Float> V<L, T> {
     #[inline(always)]
     pub fn fma(self, factor: impl Operand<L, T>, addend: impl Operand<L, T>) -> Self {
         V(L::fma::<T>(self.0, factor.value().0, addend.value().0))
-    }
-}
-
-impl<L: Lanes> V<L, u32> {
-    #[inline(always)]
-    pub fn mul_high(self, other: impl Operand<L, u32>) -> Self {
-        V(L::binary::<u32>(Binary::MulHigh, self.0, other.value().0))
     }
 }
 

@@ -87,7 +87,7 @@ macro_rules! integer_lanes {
                     Binary::Shr => a.wrapping_shr(b as u32),
                     Binary::SaturatingAdd => a.saturating_add(b),
                     Binary::SaturatingSub => a.saturating_sub(b),
-                    Binary::MulHigh => ((a as u64).wrapping_mul(b as u64) >> 32) as $t,
+                    Binary::MulHigh => ((a as u64).wrapping_mul(b as u64) >> <$t>::BITS.min(32)) as $t,
                     Binary::Pow | Binary::Atan2 => unreachable!("a float primitive on integers"),
                 }
             }

@@ -61,7 +61,7 @@ impl Lanes for Scalar {
 
     #[inline(always)]
     fn cast<A: Lane, B: Lane>(a: A) -> B {
-        // SAFETY: `convert.rs` is the only caller, and it clamps every float that it casts to an integer.
+        // SAFETY: `convert.rs` is the only caller, and every float that it casts to an integer was clamped.
         unsafe { a.cast() }
     }
 

@@ -167,6 +167,7 @@ impl Lanes for Text {
             Binary::Shr => format!("{a} >> {b}"),
             Binary::SaturatingAdd => saturating("+"),
             Binary::SaturatingSub => saturating("-"),
+            Binary::MulHigh if size_of::<T>() == 2 => format!("(u32){a} * (u32){b} >> 16"),
             Binary::MulHigh => format!("MUL_HIGH({a}, {b})"),
             Binary::Pow => format!("pow({a}, {b})"),
             Binary::Atan2 => format!("atan2({a}, {b})"),

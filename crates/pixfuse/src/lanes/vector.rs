@@ -28,6 +28,7 @@ pub(crate) trait Instructions: Simd {
     /// Stores the low `size` bytes of each lane of `lane` bytes.
     unsafe fn store_narrowed(to: *mut u8, value: Self::u8s, size: usize, lane: usize);
     fn mul_high(a: Self::u32s, b: Self::u32s) -> Self::u32s;
+    fn mul_high_halves(a: Self::u16s, b: Self::u16s) -> Self::u16s;
 }
 
 impl Instructions for Avx512 {
@@ -73,6 +74,12 @@ impl Instructions for Avx512 {
             let odd = _mm512_mul_epu32(_mm512_shuffle_epi32::<0xf5>(same(a)), _mm512_shuffle_epi32::<0xf5>(same(b)));
             same(_mm512_mask_shuffle_epi32::<0xf5>(odd, 0x5555, _mm512_mul_epu32(same(a), same(b))))
         }
+    }
+
+    #[inline(always)]
+    fn mul_high_halves(a: Self::u16s, b: Self::u16s) -> Self::u16s {
+        // SAFETY: see the module's note.
+        same(unsafe { _mm512_mulhi_epu16(same(a), same(b)) })
     }
 }
 
@@ -132,6 +139,12 @@ impl Instructions for Avx2 {
             let odd = _mm256_mul_epu32(_mm256_shuffle_epi32::<0xf5>(same(a)), _mm256_shuffle_epi32::<0xf5>(same(b)));
             same(_mm256_blend_epi32::<0xaa>(_mm256_shuffle_epi32::<0xf5>(_mm256_mul_epu32(same(a), same(b))), odd))
         }
+    }
+
+    #[inline(always)]
+    fn mul_high_halves(a: Self::u16s, b: Self::u16s) -> Self::u16s {
+        // SAFETY: see the module's note.
+        same(unsafe { _mm256_mulhi_epu16(same(a), same(b)) })
     }
 }
 
@@ -214,6 +227,7 @@ impl<S: Instructions, W: SimdIntElement + Lane, const K: usize> Vector<S, W, K> 
             (Binary::Shr, true) => same(a.cast_signed() >> b.cast_signed()),
             (Binary::Min, true) => same(a.cast_signed().min(b.cast_signed())),
             (Binary::Max, true) => same(a.cast_signed().max(b.cast_signed())),
+            (Binary::MulHigh, _) if size_of::<T>() == 2 => same(S::mul_high_halves(same(a), same(b))),
             (Binary::MulHigh, _) => same(S::mul_high(same(a), same(b))),
             _ => Self::by_lane(a, b, |a, b| T::binary(op, a, b)),
         }

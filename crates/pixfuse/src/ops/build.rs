@@ -4,7 +4,7 @@ use super::convert::convert;
 use crate::dtype::with_type;
 use crate::error::{Result, ensure, invalid};
 use crate::formula::{Call, Formula, formula};
-use crate::graph::{Footprints, Inputs, Node, Op};
+use crate::graph::{Colour, Footprints, Inputs, Node, Op};
 use crate::lanes::Lane;
 use crate::memory::{Buffer, Stored};
 use crate::shape::{Axis, CHANNELS, Dims, IndexMap, Layout, MAX_PLANES, with_extent};
@@ -53,15 +53,20 @@ pub(crate) fn apply_as(dtype: DType, call: Call, inputs: &[&Value]) -> Result<Va
     Node::record(Op::Pointwise(call), inputs, with_extent(dims, CHANNELS, dims[CHANNELS] * kernel.outputs), dtype)
 }
 
-/// An image of one colour, rounded and saturated to `dtype`.
-pub(crate) fn constant(dims: Dims, dtype: DType, colour: Scalar) -> Result<Value> {
+/// A pixel for an image of the given shape, rounded and saturated to `dtype`.
+pub(crate) fn colour(dims: Dims, dtype: DType, colour: Scalar) -> Result<Colour> {
     let channels = dims[CHANNELS];
     let words = colour.values(channels).map(|value| dtype.bits_of(value));
     ensure!(
         channels <= MAX_PLANES || words == [words[0]; MAX_PLANES],
         "a scalar has at most 4 channels, not {channels}; give one number"
     );
-    Node::record(Op::Constant(words), Inputs::new(), dims, dtype)
+    Ok(words)
+}
+
+/// An image of one [`colour`].
+pub(crate) fn constant(dims: Dims, dtype: DType, value: Scalar) -> Result<Value> {
+    Node::record(Op::Constant(colour(dims, dtype, value)?), Inputs::new(), dims, dtype)
 }
 
 /// A constant with the shape and type of `value`.
@@ -121,8 +126,12 @@ pub(crate) fn merge(planes: &[Value]) -> Result<Value> {
 
 /// Position `i` of `axis` takes the source's position `positions[i]`. The axis is the rows or the columns.
 pub(crate) fn remap(name: &'static str, value: &Value, axis: usize, positions: Vec<i32>) -> Result<Value> {
-    let dims = with_extent(value.dims, axis, positions.len());
-    let footprints = Arc::new(Footprints::new(name, axis, 1, positions, None));
+    copy_along(value, Arc::new(Footprints::new(name, axis, 1, positions, None)))
+}
+
+/// Resamples with one tap, which is copied.
+pub(crate) fn copy_along(value: &Value, footprints: Arc<Footprints>) -> Result<Value> {
+    let dims = with_extent(value.dims, footprints.axis, footprints.extent / footprints.items);
     Node::record(Op::Resample(None, footprints), smallvec![value.clone()], dims, value.dtype)
 }
 

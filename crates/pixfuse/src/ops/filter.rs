@@ -34,7 +34,10 @@ pub(super) fn filter<W: Element>(
     // Strip loops trust these.
     assert!(inputs.iter().map(|input| input.dtype).eq((kernel.inputs)()), "wrong input types for {}", kernel.name);
     assert!(
-        W::DTYPE == kernel.weight && weights.len() >= taps.len() && !taps.is_empty(),
+        W::DTYPE == kernel.weight
+            && weights.len() >= taps.len()
+            && !taps.is_empty()
+            && kernel.taps.is_none_or(|count| count == taps.len()),
         "wrong weights for {}",
         kernel.name
     );
@@ -74,7 +77,7 @@ pub(super) fn filter_along<W: Element>(
 
 /// Folds `input` over footprints. For the columns, `call` must come from `Fold::with_varying_weights`.
 pub(super) fn resample(call: FoldCall, input: &Value, footprints: Arc<Footprints>) -> Result<Value> {
-    let (dims, kernel) = (with_extent(input.dims, footprints.axis, footprints.extent), call.kernel);
+    let (dims, kernel) = (with_extent(input.dims, footprints.axis, footprints.extent / footprints.items), call.kernel);
     assert!((kernel.inputs)() == [input.dtype] && kernel.outputs == 1, "wrong input type for {}", footprints.name);
     Node::record(Op::Resample(Some(call), footprints), smallvec![input.clone()], dims, kernel.dtype)
 }

@@ -1,14 +1,14 @@
 //! Gaussian blur.
 
-use super::build::{Value, work_type};
-use super::convert::convert;
+use super::build::Value;
+use super::convolve::{Filtering, correlate, separable};
 use super::filter::{check_window, filter_along};
-use super::linear::{FixedPointSum, WeightedSum};
+use super::linear::FixedPointSum;
 use crate::error::{Result, ensure};
-use crate::formula::{Fold, FoldCall};
-use crate::lanes::{Float, Lane};
+use crate::formula::Fold;
+use crate::lanes::Lane;
 use crate::shape::{COLS, ROWS};
-use crate::{Border, DType, Element, Image};
+use crate::{Border, DType, Image};
 
 /// The options of [`Image::gaussian_blur`]. Each pair is (horizontal, vertical).
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,8 +33,15 @@ impl GaussianBlur {
     }
 }
 
-/// Normalised taps, as OpenCV's `getGaussianKernel` gives them.
-fn taps(size: usize, sigma: f64) -> Vec<f64> {
+/// The normalised taps of a Gaussian: OpenCV's `getGaussianKernel`. A sigma of 0 or less is derived from the size.
+///
+/// ```
+/// assert_eq!(pixfuse::gaussian_kernel(3, 0.0)?, [0.25, 0.5, 0.25]);
+/// # Ok::<(), pixfuse::Error>(())
+/// ```
+pub fn gaussian_kernel(size: usize, sigma: f64) -> Result<Vec<f64>> {
+    ensure!(size > 0 && sigma.is_finite(), "gaussian_kernel: a size of {size} with sigma {sigma} gives no taps");
+    check_window("gaussian_kernel", [0, size / 2])?;
     const FIXED: [&[u16]; 5] = [
         &[256],
         &[64, 128, 64],
@@ -43,17 +50,17 @@ fn taps(size: usize, sigma: f64) -> Vec<f64> {
         &[4, 13, 30, 51, 60, 51, 30, 13, 4],
     ];
     if let Some(fixed) = FIXED.get(size / 2).filter(|_| sigma <= 0.0 && size % 2 == 1) {
-        return fixed.iter().map(|&tap| f64::from(tap) / 256.0).collect();
+        return Ok(fixed.iter().map(|&tap| f64::from(tap) / 256.0).collect());
     }
     let middle = (size as f64 - 1.0) / 2.0;
     let sigma = if sigma > 0.0 { sigma } else { 0.3 * (middle - 1.0) + 0.8 };
     let bell: Vec<f64> = (0..size).map(|tap| (-0.5 * ((tap as f64 - middle) / sigma).powi(2)).exp()).collect();
     let total: f64 = bell.iter().sum();
-    bell.iter().map(|tap| tap / total).collect()
+    Ok(bell.iter().map(|tap| tap / total).collect())
 }
 
 /// Rounds symmetric taps to `bits` fraction bits, carrying each error inwards so that they sum to exactly one.
-fn fixed_point<W: Lane>(taps: &[f64], bits: u32) -> Vec<W> {
+fn fixed_point(taps: &[f64], bits: u32) -> Vec<i64> {
     let mut error = 0.0;
     let round = |tap: &f64| {
         let exact = tap * f64::from(1 << bits) + error;
@@ -62,25 +69,33 @@ fn fixed_point<W: Lane>(taps: &[f64], bits: u32) -> Vec<W> {
     };
     let side: Vec<i64> = taps[..taps.len() / 2].iter().map(round).collect();
     let centre = (1 << bits) - 2 * side.iter().sum::<i64>();
-    side.iter().chain([&centre]).chain(side.iter().rev()).map(|&tap| W::from_i64(tap)).collect()
+    side.iter().chain([&centre]).chain(side.iter().rev()).copied().collect()
 }
 
-/// Along each row, then down each column. `gain` is what the first pass multiplies a flat image by.
-fn separable<A: Element, B: Element>(
+/// Down each column with fold `A`, then along each row with `B`.
+fn in_fixed_point<A: Fold<Params = ()>, B: Fold<Params = ()>>(
     value: &Value,
-    across: (FoldCall, Vec<A>),
-    down: (FoldCall, Vec<B>),
+    [across, down]: [Vec<i64>; 2],
     border: Border,
-    gain: f64,
 ) -> Result<Value> {
-    let rows = filter_along(across.0, value, COLS, across.1, border)?;
-    filter_along(down.0, &rows, ROWS, down.1, border.map_constant(|fill| fill * gain))
+    fn along<F: Fold<Params = ()>>(value: &Value, axis: usize, taps: &[i64], border: Border) -> Result<Value> {
+        // The outermost taps often round to nothing.
+        let spare = taps.iter().take_while(|&&tap| tap == 0).count();
+        let weights = taps[spare..taps.len() - spare].iter().map(|&tap| F::Weight::from_i64(tap)).collect();
+        filter_along(F::with(()), value, axis, weights, border)
+    }
+    let gain = down.iter().sum::<i64>() as f64;
+    along::<B>(&along::<A>(value, ROWS, &down, border)?, COLS, &across, border.map_constant(|fill| fill * gain))
 }
 
-fn in_floats<T: Lane, F: Float>(value: &Value, [across, down]: [Vec<f64>; 2], border: Border) -> Result<Value> {
-    let weights = |taps: Vec<f64>| taps.into_iter().map(F::of).collect::<Vec<F>>();
-    let (first, second) = (WeightedSum::<T, F, F>::with(F::of(-0.0)), WeightedSum::<F, F, T>::with(F::of(-0.0)));
-    separable(value, (first, weights(across)), (second, weights(down)), border, 1.0)
+fn blur_bytes(value: &Value, taps: [Vec<i64>; 2], border: Border) -> Result<Value> {
+    type Down = FixedPointSum<u8, u16, u16, 0>;
+    // Sixteenths, as in the usual 3×3 and 5×5, keep the second sum in 16 bits too.
+    if taps.iter().flatten().all(|tap| tap % 16 == 0) {
+        let sixteenths = taps.map(|taps| taps.iter().map(|tap| tap / 16).collect());
+        return in_fixed_point::<Down, FixedPointSum<u16, u16, u8, 8>>(value, sixteenths, border);
+    }
+    in_fixed_point::<Down, FixedPointSum<u16, u32, u8, 16>>(value, taps, border)
 }
 
 impl<'a> Image<'a> {
@@ -106,27 +121,24 @@ impl<'a> Image<'a> {
                 "gaussian_blur: a size must be odd, or 0 with a sigma above 0; got {size} with sigma {sigma}"
             );
             check_window("gaussian_blur", [0, size / 2])?;
-            Ok(taps(size, sigma))
+            gaussian_kernel(size, sigma)
         };
         let taps =
             [axis_taps(size[0], sigma[0])?, axis_taps(size[1], if sigma[1] > 0.0 { sigma[1] } else { sigma[0] })?];
         let (value, border) = (self.value()?, border.map_constant(|fill| dtype.nearest(fill)));
         self.result(match dtype {
-            DType::U8 => {
-                let across = (FixedPointSum::<u8, u16, u16, 0>::with(()), fixed_point::<u16>(&taps[0], 8));
-                let down = (FixedPointSum::<u16, u32, u8, 16>::with(()), fixed_point::<u32>(&taps[1], 8));
-                separable(&value, across, down, border, 256.0)?
-            }
+            DType::U8 => blur_bytes(&value, taps.map(|taps| fixed_point(&taps, 8)), border)?,
             DType::U16 => {
-                let across = (FixedPointSum::<u16, u32, u32, 0>::with(()), fixed_point::<u32>(&taps[0], 16));
-                let down = (FixedPointSum::<u32, i64, u16, 32>::with(()), fixed_point::<i64>(&taps[1], 16));
-                separable(&value, across, down, border, 65_536.0)?
+                let taps = taps.map(|taps| fixed_point(&taps, 16));
+                in_fixed_point::<FixedPointSum<u16, u32, u32, 0>, FixedPointSum<u32, i64, u16, 32>>(
+                    &value, taps, border,
+                )?
             }
-            DType::I16 => in_floats::<i16, f32>(&value, taps, border)?,
-            _ if work_type([dtype]) == DType::F32 => {
-                convert(&in_floats::<f32, f32>(&convert(&value, DType::F32)?, taps, border)?, dtype)?
+            _ => {
+                let (kernels, options) =
+                    (separable(&taps[0], &taps[1], None)?, Filtering { border, ..Filtering::default() });
+                correlate("gaussian_blur", &value, &[&kernels], 1.0, options)?
             }
-            _ => convert(&in_floats::<f64, f64>(&convert(&value, DType::F64)?, taps, border)?, dtype)?,
         })
     }
 }

@@ -1,10 +1,12 @@
 //! Operations that only move pixels. Unlike views, their results are independent of later writes to the source.
 
 use super::build::{self, Value};
-use super::logic::{bits, test};
+use super::logic::test;
 use crate::error::{Result, ensure, invalid};
+use crate::graph::Footprints;
 use crate::shape::{Axis, BATCH, CHANNELS, COLS, IndexMap, ROWS, check_size};
-use crate::{Bitwise, Border, Comparison, DType, Image, Scalar, Shape};
+use crate::{Border, Comparison, DType, Image, Scalar, Shape};
+use std::sync::Arc;
 
 /// Which way [`Image::flip`] mirrors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,24 +68,24 @@ pub(crate) fn padded(value: &Value, margins: Margins, border: Border) -> Result<
         );
         return fill(if let Border::Constant(colour) = border { colour } else { [0.0; 4] })?.alias_on(value.device);
     }
-    let (mut result, mut inside) = (value.clone(), None);
-    // Columns go first, so that the CPU pads a row once however often it is repeated.
-    for (axis, before, after) in sides.into_iter().rev().filter(|&(_, before, after)| before + after > 0) {
-        let extent = value.dims[axis] as isize;
-        let positions = -(before as isize)..extent + after as isize;
-        let source = |position: isize| border.index(position, extent).unwrap_or(position.clamp(0, extent - 1)) as i32;
-        result = build::remap("pad", &result, axis, positions.clone().map(source).collect())?;
-        if matches!(border, Border::Constant(_)) {
-            let on_axis =
-                build::along(axis, positions.map(|position| u8::from((0..extent).contains(&position))).collect());
-            let on_axis = build::broadcast(&on_axis, crate::shape::with_extent(dims, CHANNELS, 1))?;
-            inside = Some(inside.map_or(Ok(on_axis.clone()), |other| bits(Bitwise::And, &other, &on_axis))?);
-        }
-    }
-    match (inside, border) {
-        (Some(inside), Border::Constant(colour)) => build::select(&inside, &result, &fill(colour)?),
-        _ => Ok(result),
-    }
+    let colour = if let Border::Constant(colour) = border {
+        Some(build::colour(dims, value.dtype, colour.into())?)
+    } else {
+        None
+    };
+    // Rows go first: the CPU only points to those, and then copies each pixel once.
+    sides.into_iter().filter(|&(_, before, after)| before + after > 0).try_fold(
+        value.clone(),
+        |so_far, (axis, before, after)| {
+            let extent = value.dims[axis] as isize;
+            let source = |position: isize| border.index(position, extent).unwrap_or(-1) as i32;
+            let positions = (-(before as isize)..extent + after as isize).map(source).collect();
+            build::copy_along(
+                &so_far,
+                Arc::new(Footprints { fill: colour, ..Footprints::new("pad", axis, 1, positions, None) }),
+            )
+        },
+    )
 }
 
 fn joined<'a>(name: &str, axis: usize, images: &[&Image<'a>]) -> Result<Image<'a>> {

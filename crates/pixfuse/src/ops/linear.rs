@@ -60,3 +60,32 @@ impl<T: Lane, W: Lane, Out: Lane, const SHIFT: u32> Fold for FixedPointSum<T, W,
         (sum >> W::from_i64(SHIFT.into())).cast()
     }
 }
+
+/// A sum of bytes, or of 16-bit values with eight fraction bits, under weights with sixteen. Each product is cut to
+/// eight fraction bits, which keeps all the work in 16-bit lanes. It starts from its parameter.
+pub(super) struct FractionSum<T, Out>(PhantomData<(T, Out)>);
+
+impl<T: Lane, Out: Lane> Fold for FractionSum<T, Out> {
+    const NAME: &'static str = "convolve";
+    const COST: u32 = 1;
+    type In = T;
+    type Weight = u16;
+    type Params = u16;
+    type State = u16;
+    type Out = Out;
+
+    #[inline(always)]
+    fn start<L: Lanes>(offset: V<L, u16>) -> V<L, u16> {
+        offset
+    }
+
+    #[inline(always)]
+    fn tap<L: Lanes>(sum: V<L, u16>, _: V<L, T>, value: V<L, T>, weight: V<L, u16>, _: V<L, u16>) -> V<L, u16> {
+        sum + (value.cast::<u16>() << (16 - 8 * size_of::<T>() as u16)).mul_high(weight)
+    }
+
+    #[inline(always)]
+    fn finish<L: Lanes>(sum: V<L, u16>, _: V<L, T>, _: V<L, u16>) -> V<L, Out> {
+        (sum >> (16 - 8 * size_of::<Out>() as u16)).cast()
+    }
+}

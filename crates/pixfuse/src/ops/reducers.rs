@@ -1,4 +1,4 @@
-//! Sums, minima and maxima: over a whole image, or down its columns.
+//! Sums, minima and maxima: over a whole image, down its columns, or over a window.
 
 use super::build::{Value, apply, computed_as};
 use super::convert::convert;
@@ -18,12 +18,13 @@ use std::sync::Arc;
 /// Columns are combined in two steps, the first over at least this many rows and at most a [`Reducer::Part`] can take.
 const GROUP_ROWS: std::ops::RangeInclusive<usize> = 32..=32_768;
 
-struct Sum<T, Part, Total>(PhantomData<(T, Part, Total)>);
+struct Sum<T, Part, Total, Brief = Part>(PhantomData<(T, Part, Total, Brief)>);
 
-impl<T: Lane, Part: Lane, Total: Lane> Reducer for Sum<T, Part, Total> {
+impl<T: Lane, Part: Lane, Total: Lane, Brief: Lane> Reducer for Sum<T, Part, Total, Brief> {
     const NAME: &'static str = "sum";
     const ORDER_MATTERS: bool = Total::IS_FLOAT;
     type In = T;
+    type Brief = Brief;
     type Part = Part;
     type Total = Total;
     const START: Part = Part::ZERO;
@@ -41,6 +42,7 @@ macro_rules! extremes {
         impl<T: Lane> Reducer for $name<T> {
             const NAME: &'static str = $label;
             type In = T;
+            type Brief = T;
             type Part = T;
             type Total = T;
             const START: T = T::$start;
@@ -58,12 +60,12 @@ extremes! {
     GreatestOrNan "max" ZERO |so_far, next| next.is_nan().select(next, next.max(so_far));
 }
 
-/// A reducer as a fold. Taps of weight 0, which pad the last group of rows, are skipped.
-struct Folded<R>(PhantomData<R>);
+/// A reducer as a fold. With `SKIPS`, taps of weight 0, which pad the last group of rows, are left out.
+struct Folded<R, const SKIPS: bool = false>(PhantomData<R>);
 
-impl<R: Reducer> Fold for Folded<R> {
+impl<R: Reducer, const SKIPS: bool> Fold for Folded<R, SKIPS> {
     const NAME: &'static str = R::NAME;
-    const COST: u32 = 2;
+    const COST: u32 = 1;
     type In = R::In;
     type Weight = u8;
     type Params = ();
@@ -83,7 +85,8 @@ impl<R: Reducer> Fold for Folded<R> {
         weight: V<L, u8>,
         _: (),
     ) -> V<L, R::Part> {
-        weight.ne(0).select(R::combine(so_far, value.cast()), so_far)
+        let combined = R::combine(so_far, value.cast());
+        if SKIPS { weight.ne(0).select(combined, so_far) } else { combined }
     }
 
     #[inline(always)]
@@ -108,18 +111,43 @@ pub(super) enum Combine {
 impl Combine {
     fn kernels(self, dtype: DType) -> (&'static ReduceKernel, FoldCall) {
         fn of<R: Reducer>() -> (&'static ReduceKernel, FoldCall) {
+            (R::kernel(), Folded::<R, true>::with(()))
+        }
+        // A row that is repeated changes no extreme.
+        fn of_extreme<R: Reducer>() -> (&'static ReduceKernel, FoldCall) {
             (R::kernel(), Folded::<R>::with(()))
         }
         match (self, dtype) {
-            (Combine::Min, _) => with_type!(dtype, T => of::<Least<T>>()),
-            (Combine::MaxOrNan, DType::F32 | DType::F64) => with_type!(dtype, F in floats => of::<GreatestOrNan<F>>()),
-            (Combine::Max | Combine::MaxOrNan, _) => with_type!(dtype, T => of::<Greatest<T>>()),
+            (Combine::Min, _) => with_type!(dtype, T => of_extreme::<Least<T>>()),
+            (Combine::MaxOrNan, DType::F32 | DType::F64) => {
+                with_type!(dtype, F in floats => of_extreme::<GreatestOrNan<F>>())
+            }
+            (Combine::Max | Combine::MaxOrNan, _) => with_type!(dtype, T => of_extreme::<Greatest<T>>()),
             (Combine::ExactSum, DType::I64) => of::<Sum<i64, i64, i64>>(),
             (_, DType::U32 | DType::I32) => with_type!(dtype, T in [u32, i32] => of::<Sum<T, i64, i64>>()),
             (_, DType::I64 | DType::F32 | DType::F64) => {
                 with_type!(dtype, T in [i64, f32, f64] => of::<Sum<T, f64, f64>>())
             }
-            _ => with_type!(dtype, T in [u8, i8, u16, i16] => of::<Sum<T, i32, i64>>()),
+            (_, DType::U16 | DType::I16) => with_type!(dtype, T in [u16, i16] => of::<Sum<T, i32, i64>>()),
+            _ => with_type!(dtype, T in [u8, i8] => of::<Sum<T, i32, i64, i16>>()),
+        }
+    }
+
+    /// The type that [`over_window`](Self::over_window) takes, for a value of type `from` and a result of type `to`.
+    pub fn window_input(self, from: DType, to: DType) -> DType {
+        let widens = matches!((from, to), (DType::U8, DType::U16) | (DType::U16 | DType::I16, DType::I32));
+        if widens { from } else { to }
+    }
+
+    /// The fold over a window. A sum must fit `to`, which is `U16`, `I32`, `I64` or a float type.
+    pub fn over_window(self, from: DType, to: DType) -> FoldCall {
+        match (self, from, to) {
+            (Combine::Sum, DType::U8, _) => Folded::<Sum<u8, u16, u16>>::with(()),
+            (Combine::Sum, _, DType::I32) => {
+                with_type!(from, T in [u16, i16, i32] => Folded::<Sum<T, i32, i32>>::with(()))
+            }
+            (Combine::Sum, ..) => with_type!(to, T in [u16, i64, f32, f64] => Folded::<Sum<T, T, T>>::with(())),
+            _ => self.kernels(from).1,
         }
     }
 
@@ -135,7 +163,7 @@ impl Combine {
         match value.bytes() {
             0 => Node::record_on(
                 value.device,
-                Op::Constant([kernel.end(&kernel.begin()); 4]),
+                Op::Constant([kernel.end(&kernel.begin(1), 0, 1); 4]),
                 Inputs::new(),
                 dims,
                 kernel.total,

@@ -1,16 +1,14 @@
-//! Resizing.
+//! Resizing, of a whole image or of many rectangles in it.
 
-use super::build::{Value, work_type};
-use super::convert::convert;
-use super::filter::resample;
-use super::linear::WeightedSum;
+use super::build::{self, Value};
+use super::interpolation::{Interpolation, cubic_weights, lanczos_weights};
+use super::linear::{FixedPointSum, FractionSum};
+use super::resampling::{FootprintsOf, Weights, in_both_axes, in_floats, tabulate};
 use crate::error::{Result, ensure};
-use crate::formula::Fold;
 use crate::graph::Footprints;
-use crate::lanes::{Float, Lane};
-use crate::memory::Buffer;
-use crate::shape::{COLS, ROWS, check_size};
-use crate::{DType, Image};
+use crate::lanes::{Scalar, V};
+use crate::shape::{BATCH, COLS, ROWS, check_size, with_extent};
+use crate::{DType, Image, Rect};
 use lru::LruCache;
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -19,14 +17,11 @@ use std::sync::Arc;
 const KEPT_FOOTPRINTS: std::num::NonZeroUsize = std::num::NonZeroUsize::new(16).unwrap();
 const KEPT_EXTENT: usize = 1 << 16;
 
-/// How [`Image::resize`] finds values between pixels.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Interpolation {
-    /// From the two nearest pixels each way, with no smoothing when shrinking: OpenCV's `INTER_LINEAR`.
-    #[default]
-    Linear,
-}
+/// The outputs along one axis, of all rectangles together. Their tables are made at the call.
+const MAX_OUTPUTS: usize = 1 << 26;
+
+/// Each tap of a [`FractionSum`] loses up to 1/256 of a level.
+const MAX_FRACTION_TAPS: usize = 32;
 
 /// The size that [`Image::resize`] gives.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,48 +38,150 @@ pub enum ResizeTo {
     },
 }
 
-/// One axis of a resize: from `source` positions to `extent`, each `step` source pixels from the last.
+/// One axis of a resize: from `source` positions that start at `first`, to outputs that are `factor` times as dense.
 #[derive(Clone, Copy)]
 struct Stretch {
-    axis: usize,
+    first: usize,
     source: usize,
-    extent: usize,
-    step: f64,
+    factor: f64,
+    /// Whether the other axis or this one is enlarged, which changes what `Area` does.
+    grows: bool,
 }
 
 impl Stretch {
-    fn linear<F: Float>(self) -> Footprints {
-        let centre = |output: usize| ((output as f64 + 0.5) * self.step - 0.5).clamp(0.0, self.source as f64 - 1.0);
-        let taps = || (0..2).flat_map(|tap| (0..self.extent).map(move |output| (tap, centre(output))));
-        // A tap of no weight repeats the other, so that it brings in no NaN from outside the footprint.
-        let positions =
-            taps().map(|(tap, centre)| if tap == 0 { centre.floor() } else { centre.ceil() } as i32).collect();
-        let weights = taps().map(|(tap, centre)| F::of(if tap == 0 { 1.0 - centre.fract() } else { centre.fract() }));
-        Footprints::new("resize", self.axis, 2, positions, Some(Buffer::from_vec(weights.collect())))
+    /// For the rows, then the columns.
+    fn both(first: [usize; 2], source: [usize; 2], factors: [f64; 2]) -> [Stretch; 2] {
+        let grows = factors.iter().any(|&factor| factor > 1.0);
+        [0, 1].map(|axis| Stretch { first: first[axis], source: source[axis], factor: factors[axis], grows })
     }
 
-    fn footprints<F: Float>(self, interpolation: Interpolation) -> Arc<Footprints> {
-        type Key = ([usize; 3], u64, DType, Interpolation);
-        thread_local!(static KEPT: RefCell<LruCache<Key, Arc<Footprints>>> = RefCell::new(LruCache::new(KEPT_FOOTPRINTS)));
-        let make = || match interpolation {
-            Interpolation::Linear => Arc::new(self.linear::<F>()),
+    fn step(self) -> f64 {
+        1.0 / self.factor
+    }
+
+    fn taps(self, interpolation: Interpolation) -> usize {
+        let is_whole = (self.step() - self.step().round()).abs() < 1e-9;
+        match interpolation {
+            Interpolation::Nearest | Interpolation::NearestExact => 1,
+            Interpolation::Area if !self.grows && is_whole => self.step().round().min(self.source as f64) as usize,
+            Interpolation::Area if !self.grows => (self.step().ceil() + 1.0).min(self.source as f64) as usize,
+            Interpolation::Linear | Interpolation::LinearExact | Interpolation::Area => 2,
+            Interpolation::Cubic => 4,
+            Interpolation::Lanczos4 => 8,
+        }
+    }
+
+    fn inside(self, position: f64) -> usize {
+        self.first + (position as usize).min(self.source - 1)
+    }
+
+    /// Gives the taps of an output. Spare taps repeat a position, so that they bring in no NaN from outside.
+    fn footprint(self, interpolation: Interpolation, output: usize, taps: &mut [(usize, f64)]) {
+        let (step, output) = (self.step(), output as f64);
+        let centre = (output + 0.5) * step - 0.5;
+        let (whole, past) = (centre.floor(), centre - centre.floor());
+        let mut place = |first: f64, weights: &mut dyn Iterator<Item = f64>| {
+            let mut used = 0;
+            for (tap, weight) in taps.iter_mut().zip(weights) {
+                (*tap, used) = ((self.inside(first + used as f64), weight), used + 1);
+            }
+            let heaviest = taps[..used].iter().fold(taps[0], |best, &tap| if tap.1 > best.1 { tap } else { best }).0;
+            taps.iter_mut()
+                .enumerate()
+                .filter(|(at, tap)| *at >= used || tap.1 == 0.0)
+                .for_each(|(_, tap)| *tap = (heaviest, 0.0));
         };
-        let key = ([self.axis, self.source, self.extent], self.step.to_bits(), F::DTYPE, interpolation);
-        if self.extent > KEPT_EXTENT {
-            make()
-        } else {
-            KEPT.with_borrow_mut(|kept| kept.get_or_insert(key, make).clone())
+        match interpolation {
+            Interpolation::Nearest => place(output * step, &mut [1.0].into_iter()),
+            Interpolation::NearestExact => place((output + 0.5) * step, &mut [1.0].into_iter()),
+            Interpolation::Linear | Interpolation::LinearExact => place(whole, &mut [1.0 - past, past].into_iter()),
+            Interpolation::Cubic => {
+                place(whole - 1.0, &mut cubic_weights(V::<Scalar, f64>(past)).into_iter().map(|w| w.0))
+            }
+            Interpolation::Lanczos4 => place(whole - 3.0, &mut lanczos_weights(past).into_iter()),
+            Interpolation::Area if self.grows => {
+                let first = (output * step).floor();
+                let past = (output + 1.0 - (first + 1.0) * self.factor).max(0.0).fract();
+                place(first, &mut [1.0 - past, past].into_iter())
+            }
+            Interpolation::Area => {
+                // An edge that rounding put just beside a pixel's belongs on it.
+                let snapped = |edge: f64| if (edge - edge.round()).abs() < 1e-6 { edge.round() } else { edge };
+                let (low, high) = (snapped(output * step), snapped((output + 1.0) * step).min(self.source as f64));
+                let share = |pixel: usize| (high.min(pixel as f64 + 1.0) - low.max(pixel as f64)) / (high - low);
+                place(low.floor(), &mut (low as usize..high.ceil() as usize).map(share))
+            }
         }
     }
 }
 
-fn stretched<T: Lane, F: Float>(
-    value: &Value,
-    [down, across]: [Stretch; 2],
+/// A resize with the stretches of each batch item, or one pair for all.
+struct Resize<'s> {
+    items: &'s [[Stretch; 2]],
+    extent: [usize; 2],
     interpolation: Interpolation,
-) -> Result<Value> {
-    let rows = resample(WeightedSum::<T, F, F>::with(F::of(-0.0)), value, down.footprints::<F>(interpolation))?;
-    resample(WeightedSum::<F, F, T>::with_varying_weights(F::of(-0.0)), &rows, across.footprints::<F>(interpolation))
+}
+
+impl Resize<'_> {
+    fn taps(&self, axis: usize) -> usize {
+        self.items.iter().map(|item| item[axis - ROWS].taps(self.interpolation)).max().unwrap_or(1)
+    }
+
+    /// Without `weights`, for copying.
+    fn tabulate(&self, axis: usize, weights: Option<Weights>) -> Arc<Footprints> {
+        let (items, extent) = (self.items.len(), self.extent[axis - ROWS]);
+        let footprint = |output: usize, taps: &mut [(usize, f64)]| {
+            self.items[output / extent][axis - ROWS].footprint(self.interpolation, output % extent, taps)
+        };
+        let all =
+            tabulate(axis, items * extent, self.taps(axis), weights.unwrap_or(Weights::Float(DType::F32)), footprint);
+        Arc::new(Footprints { items, weights: weights.and(all.weights.clone()), ..all })
+    }
+
+    fn footprints(&self, axis: usize, weights: Option<Weights>) -> Arc<Footprints> {
+        type Key = ([usize; 4], u64, bool, Option<Weights>, Interpolation);
+        thread_local!(static KEPT: RefCell<LruCache<Key, Arc<Footprints>>> = RefCell::new(LruCache::new(KEPT_FOOTPRINTS)));
+        let (Stretch { first, source, factor, grows }, extent) = (self.items[0][axis - ROWS], self.extent[axis - ROWS]);
+        if self.items.len() > 1 || extent.max(source) > KEPT_EXTENT {
+            return self.tabulate(axis, weights);
+        }
+        let key = ([axis, first, source, extent], factor.to_bits(), grows, weights, self.interpolation);
+        KEPT.with_borrow_mut(|kept| kept.get_or_insert(key, || self.tabulate(axis, weights)).clone())
+    }
+
+    fn apply(&self, name: &str, value: &Value) -> Result<Value> {
+        let batch = value.dims[BATCH].max(self.items.len());
+        check_size([batch, self.extent[0], self.extent[1], value.dims[3]])?;
+        let outputs = self.extent[0].max(self.extent[1]).saturating_mul(self.items.len());
+        ensure!(outputs <= MAX_OUTPUTS, "{name}: the limit is {MAX_OUTPUTS} rows or columns in all, not {outputs}");
+        let rows_grow = self.items.iter().map(|item| item[0].source).sum::<usize>() < self.items.len() * self.extent[0];
+        let footprints: FootprintsOf = &|axis, weights| self.footprints(axis, Some(weights));
+        let taps = self.taps(ROWS) + self.taps(COLS);
+        match (self.interpolation, value.dtype) {
+            (Interpolation::Nearest | Interpolation::NearestExact, _) => {
+                build::copy_along(&build::copy_along(value, self.footprints(ROWS, None))?, self.footprints(COLS, None))
+            }
+            (Interpolation::Linear | Interpolation::Area, DType::U8) if taps <= MAX_FRACTION_TAPS => {
+                let starts = (0, 128 + taps as u16 / 2);
+                in_both_axes::<FractionSum<u8, u16>, FractionSum<u16, u8>>(
+                    value,
+                    starts,
+                    Some(16),
+                    rows_grow,
+                    footprints,
+                )
+            }
+            (Interpolation::LinearExact, DType::U8) => in_both_axes::<
+                FixedPointSum<u8, u16, u16, 0>,
+                FixedPointSum<u16, u32, u8, 16>,
+            >(value, ((), ()), Some(8), rows_grow, footprints),
+            (Interpolation::LinearExact, DType::U16) => in_both_axes::<
+                FixedPointSum<u16, u32, u32, 0>,
+                FixedPointSum<u32, i64, u16, 32>,
+            >(value, ((), ()), Some(16), rows_grow, footprints),
+            _ => in_floats(value, rows_grow, footprints),
+        }
+    }
 }
 
 impl<'a> Image<'a> {
@@ -100,35 +197,55 @@ impl<'a> Image<'a> {
     /// # Ok::<(), pixfuse::Error>(())
     /// ```
     pub fn resize(&self, to: ResizeTo, interpolation: Interpolation) -> Result<Image<'a>> {
-        let (value, shape) = (self.value()?, self.shape());
-        let sized =
-            |axis, source: usize, extent: usize| Stretch { axis, source, extent, step: source as f64 / extent as f64 };
-        let scaled = |axis, source: usize, factor: f64| Stretch {
-            axis,
-            source,
-            extent: (source as f64 * factor).round_ties_even() as usize,
-            step: 1.0 / factor,
+        let shape = self.shape();
+        let source = [shape.rows, shape.cols];
+        let (extent, factors) = match to {
+            ResizeTo::Size { width, height } => ([height, width], factors(source, [height, width])),
+            ResizeTo::Factors { across, down } => (
+                [0, 1].map(|axis| (source[axis] as f64 * [down, across][axis]).round_ties_even() as usize),
+                [down, across],
+            ),
         };
-        let axes = match to {
-            ResizeTo::Size { width, height } => [sized(ROWS, shape.rows, height), sized(COLS, shape.cols, width)],
-            ResizeTo::Factors { across, down } => [scaled(ROWS, shape.rows, down), scaled(COLS, shape.cols, across)],
-        };
-        ensure!(
-            axes.iter().all(|axis| axis.source > 0 && axis.extent > 0),
-            "resize: {shape} to {to:?} has no pixels on one side"
-        );
-        check_size([shape.batch, axes[0].extent, axes[1].extent, shape.channels])?;
-        if axes.iter().all(|axis| axis.source == axis.extent) {
+        ensure!(!source.contains(&0) && !extent.contains(&0), "resize: {shape} to {to:?} has no pixels on one side");
+        if source == extent {
             return self.copy();
         }
-        self.result(match value.dtype {
-            DType::U8 => stretched::<u8, f32>(&value, axes, interpolation)?,
-            DType::U16 => stretched::<u16, f32>(&value, axes, interpolation)?,
-            DType::I16 => stretched::<i16, f32>(&value, axes, interpolation)?,
-            dtype if work_type([dtype]) == DType::F32 => {
-                convert(&stretched::<f32, f32>(&convert(&value, DType::F32)?, axes, interpolation)?, dtype)?
-            }
-            dtype => convert(&stretched::<f64, f64>(&convert(&value, DType::F64)?, axes, interpolation)?, dtype)?,
-        })
+        let items = &[Stretch::both([0; 2], source, factors)];
+        self.result(Resize { items, extent, interpolation }.apply("resize", &self.value()?)?)
     }
+
+    /// A batch of each rectangle cropped and [resized](Image::resize) to (width, height), in one pass.
+    ///
+    /// The image is one frame, or a batch with an item for each rectangle. Fails if a rectangle is empty or leaves it.
+    ///
+    /// ```
+    /// # use pixfuse::{Image, Interpolation, Rect};
+    /// let row = Image::from_slice(&[0u8, 100, 50, 70], (1, 4))?;
+    /// let halves = [0, 2].map(|x| Rect { x, y: 0, width: 2, height: 1 });
+    /// assert_eq!(row.crop_resize(&halves, [1, 1], Interpolation::Area)?.to_vec::<u8>()?, [50, 60]);
+    /// # Ok::<(), pixfuse::Error>(())
+    /// ```
+    pub fn crop_resize(&self, rects: &[Rect], size: [usize; 2], interpolation: Interpolation) -> Result<Image<'a>> {
+        let (value, shape, extent) = (self.value()?, self.shape(), [size[1], size[0]]);
+        ensure!(!size.contains(&0), "crop_resize: a size of {size:?} has no pixels");
+        ensure!([1, rects.len()].contains(&shape.batch), "crop_resize: {} rectangles do not fit {shape}", rects.len());
+        let stretches = |&rect: &Rect| {
+            let (first, source) = ([rect.y, rect.x], [rect.height, rect.width]);
+            let fits =
+                |axis: usize| source[axis] > 0 && first[axis].saturating_add(source[axis]) <= value.dims[ROWS + axis];
+            ensure!(fits(0) && fits(1), "crop_resize: {rect:?} is empty or leaves a {shape} image");
+            Ok(Stretch::both(first, source, factors(source, extent)))
+        };
+        let items = &rects.iter().map(stretches).collect::<Result<Vec<_>>>()?;
+        if rects.is_empty() {
+            let dims = [0, extent[0], extent[1], shape.channels];
+            return Ok(Image::of(build::constant(dims, value.dtype, 0.0.into())?.alias_on(value.device)?, 4));
+        }
+        let frames = build::broadcast(&value, with_extent(value.dims, BATCH, rects.len()))?;
+        Ok(Image::of(Resize { items, extent, interpolation }.apply("crop_resize", &frames)?, 4))
+    }
+}
+
+fn factors(source: [usize; 2], extent: [usize; 2]) -> [f64; 2] {
+    [0, 1].map(|axis| extent[axis] as f64 / source[axis] as f64)
 }

@@ -12,6 +12,7 @@ impl Reason {
             Reason::Requested => "asked for",
             Reason::Reduction => "a reduction ends before its result is used",
             Reason::Table => "it is read as a table",
+            Reason::Sampled => "it is read at computed positions",
             Reason::Broadcast => "it is small and repeated by broadcasting",
             Reason::Assembled => "it is assembled from parts",
             Reason::ChannelsMoved => "its channels are read along another axis",

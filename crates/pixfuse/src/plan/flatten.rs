@@ -8,7 +8,7 @@ use super::pass::{Access, Apron, Bounds, Frame, Kind, Orientation, Pass, Place, 
 use super::snapshot::{EntryId, Snapshot};
 use super::{Limits, Reason, Status, Task};
 use crate::formula::FoldCall;
-use crate::graph::{Footprints, Op, Window};
+use crate::graph::{Colour, Footprints, Op, Sampler, Window};
 use crate::shape::{Axis, BATCH, CHANNELS, COLS, Dims, IndexMap, Layout, MAX_PLANES, ROWS, with_extent};
 use crate::{Border, DType};
 use smallvec::{SmallVec, smallvec};
@@ -78,6 +78,7 @@ impl<'a> Flattener<'a> {
             steps: Vec::with_capacity(8),
             sinks: Vec::new(),
             frames: smallvec![frame],
+            rows_are_items: false,
         };
         let origins = smallvec![FrameOrigin { parent: 0, opening: None, resample_taps: None }];
         let (root_map, visits) = (IndexMap::permutation(order), Vec::with_capacity(16));
@@ -153,7 +154,9 @@ impl<'a> Flattener<'a> {
         let (inputs, dims) = (&snapshot[entry].inputs, snapshot[entry].dims());
         let channel = map.0[CHANNELS];
         let op = snapshot[entry].op.as_ref().expect("stored entries are loaded");
-        if channel.step != 0 && self.tells_channels_apart(entry, op) {
+        // A border colour can ride along in packed pixels.
+        let is_moved = channel.driver() != Some(CHANNELS);
+        if channel.step != 0 && (self.tells_channels_apart(entry, op) || is_moved && has_border_colour(op)) {
             if channel.driver() == Some(CHANNELS) && self.pass.extent[CHANNELS] <= MAX_PLANES {
                 return Err(Stop::NeedsPlanes);
             }
@@ -186,7 +189,7 @@ impl<'a> Flattener<'a> {
                 let (index, table) = (self.plane(inputs[0], map, frame)?, inputs[1]);
                 let table_dims = snapshot[table].dims();
                 let channel = Axis::fixed(if table_dims[CHANNELS] == 1 { 0 } else { channel });
-                let table = self.table(table, IndexMap::IDENTITY.with(CHANNELS, channel));
+                let table = self.table(table, IndexMap::IDENTITY.with(CHANNELS, channel), Reason::Table);
                 self.push(entry, frame, Kind::Lookup { table, entries: table_dims[COLS] }, smallvec![index], 1)
             }
             Op::Filter(..) | Op::Resample(..) if self.was_visited_elsewhere(entry, map, frame) => {
@@ -194,6 +197,7 @@ impl<'a> Flattener<'a> {
             }
             Op::Filter(call, window) => self.filter(entry, map, frame, call, window)?,
             Op::Resample(call, footprints) => self.resample(entry, map, frame, call, footprints)?,
+            Op::Sample(sampler) => self.sample(entry, map, frame, sampler)?,
             Op::Reduce(_) | Op::Histogram => unreachable!("reductions are loaded"),
         })
     }
@@ -206,10 +210,8 @@ impl<'a> Flattener<'a> {
             Op::Concat(axis) => *axis == CHANNELS,
             Op::Pointwise(call) => call.kernel.outputs > 1,
             Op::Lookup => self.snapshot[self.snapshot[entry].inputs[1]].dims()[CHANNELS] > 1,
-            Op::Filter(call, window) => {
-                call.kernel.outputs > 1
-                    || matches!(window.border, Border::Constant(fill) if fill[..channels].iter().any(|v| *v != fill[0]))
-            }
+            Op::Filter(call, _) => call.kernel.outputs > 1,
+            Op::Sample(_) => true,
             _ => false,
         }
     }
@@ -253,10 +255,11 @@ impl<'a> Flattener<'a> {
         Access { place: Place::Entry(entry), layout: layout.through(map), plane_stride: layout.strides[CHANNELS] }
     }
 
-    fn table(&mut self, entry: EntryId, map: IndexMap) -> Access {
+    /// An entry that is read at any position. Views of it need no copy.
+    fn table(&mut self, entry: EntryId, map: IndexMap, reason: Reason) -> Access {
         match self.snapshot[entry].op {
-            Some(Op::View(view)) => self.table(self.snapshot[entry].inputs[0], view.through(map)),
-            _ => self.access(entry, map, Reason::Table),
+            Some(Op::View(view)) => self.table(self.snapshot[entry].inputs[0], view.through(map), reason),
+            _ => self.access(entry, map, reason),
         }
     }
 
@@ -331,8 +334,9 @@ impl<'a> Flattener<'a> {
         let snapshot = self.snapshot;
         self.shared(entry, map, frame, call.kernel.outputs, |this, map| {
             let inputs = snapshot[entry].inputs.iter().enumerate().map(|(position, &input)| {
-                let channel = if snapshot[entry].dims()[CHANNELS] <= MAX_PLANES { map.0[CHANNELS].start } else { 0 };
-                let (border, fill) = fill_of(window.border, position + channel as usize, snapshot[input].node.dtype);
+                let fill = colour_of(window.border, snapshot[input].node.dtype);
+                let fill = fill.map(|colour| as_seen(colour, map, position));
+                let border = Some(window.border.map_constant(|_| 0.0));
                 this.apron(input, map, inner, Apron { radius: orientation.order(window.radius), border, fill })
             });
             let kind = Kind::Filter { call: call.clone(), window: window.clone(), orientation };
@@ -356,6 +360,14 @@ impl<'a> Flattener<'a> {
         }) else {
             return Ok(self.require(entry, map, frame, Reason::Strided));
         };
+        let (item, per_item) = (map.0[BATCH], (footprints.extent / footprints.items) as i32);
+        let (output, item_step) = match item.driver() {
+            _ if footprints.items == 1 => (output, 0),
+            None | Some(BATCH) => {
+                (Axis { start: output.start + item.start * per_item, ..output }, item.step * per_item)
+            }
+            _ => return Ok(self.require(entry, map, frame, Reason::Strided)),
+        };
         let above = self.origins[frame].resample_taps;
         let taps = above.unwrap_or(1).saturating_mul(footprints.taps);
         if above.is_some() && taps > self.limits.max_resample_taps {
@@ -364,16 +376,45 @@ impl<'a> Flattener<'a> {
         let inner_map = map.with(footprints.axis, Axis::along(along));
         let bounds = self.placement(input, inner_map).map(|(bounds, _)| bounds);
         let inner = self.open(frame, Opening::Resample(entry), bounds, Some(taps));
-        let apron = self.apron(input, inner_map, inner, Apron { radius: [0; 2], border: None, fill: 0 })?;
-        let kind = Kind::Resample { call: call.clone(), footprints: footprints.clone(), output };
+        let fill = footprints.fill.map(|colour| as_seen(colour, map, 0));
+        let apron = self.apron(input, inner_map, inner, Apron { radius: [0; 2], border: None, fill })?;
+        let kind = Kind::Resample { call: call.clone(), footprints: footprints.clone(), output, item_step };
         Ok(self.push(entry, frame, kind, smallvec![apron], 1))
+    }
+    fn sample(&mut self, entry: EntryId, map: IndexMap, frame: usize, sampler: &Arc<Sampler>) -> Result<Plane, Stop> {
+        if [BATCH, CHANNELS].iter().any(|&axis| matches!(map.0[axis].driver(), Some(ROWS | COLS))) {
+            return Ok(self.require(entry, map, frame, Reason::Strided));
+        }
+        let snapshot = self.snapshot;
+        let (inputs, dims) = (&snapshot[entry].inputs, snapshot[snapshot[entry].inputs[0]].dims());
+        let planes = if dims[CHANNELS] <= MAX_PLANES { dims[CHANNELS] } else { 1 };
+        self.shared(entry, map, frame, planes, |this, map| {
+            let own = |axis: usize| if dims[axis] == 1 { Axis::fixed(0) } else { map.0[axis] };
+            let Access { place, layout, .. } = this.table(inputs[0], IndexMap::IDENTITY, Reason::Sampled);
+            let outer = IndexMap::IDENTITY.with(BATCH, own(BATCH)).with(CHANNELS, own(CHANNELS));
+            let source = Access { place, layout: layout.through(outer), plane_stride: layout.strides[CHANNELS] };
+            let fill = colour_of(sampler.border, snapshot[inputs[0]].node.dtype).unwrap_or_default();
+            let kind = Kind::Sample { sampler: sampler.clone(), source, extent: [dims[ROWS], dims[COLS]], fill };
+            let others = inputs[1..].iter().map(|&input| this.plane(input, map.with(CHANNELS, Axis::fixed(0)), frame));
+            Ok((kind, others.collect::<Result<_, _>>()?))
+        })
     }
 }
 
-/// A border with its constant split off as the bits for one plane.
-fn fill_of(border: Border, plane: usize, dtype: DType) -> (Option<Border>, u64) {
-    match border {
-        Border::Constant(values) => (Some(Border::ZERO), dtype.bits_of(values[plane.min(MAX_PLANES - 1)])),
-        other => (Some(other), 0),
+fn colour_of(border: Border, dtype: DType) -> Option<Colour> {
+    if let Border::Constant(values) = border { Some(values.map(|value| dtype.bits_of(value))) } else { None }
+}
+
+fn has_border_colour(op: &Op) -> bool {
+    match op {
+        Op::Filter(_, window) => matches!(window.border, Border::Constant(fill) if fill != [fill[0]; MAX_PLANES]),
+        Op::Resample(_, footprints) => footprints.fill.is_some_and(|fill| fill != [fill[0]; MAX_PLANES]),
+        _ => false,
     }
+}
+
+/// A node's colour in the order of the pass's channels, from the node's channel `first` on.
+fn as_seen(colour: Colour, map: IndexMap, first: usize) -> Colour {
+    let channel = |own: usize| first as i64 + map.0[CHANNELS].start as i64 + own as i64 * map.0[CHANNELS].step as i64;
+    std::array::from_fn(|own| colour[channel(own).clamp(0, MAX_PLANES as i64 - 1) as usize])
 }

@@ -22,6 +22,9 @@ use snapshot::{EntryId, Snapshot};
 /// The cost of a look-up, in the units of `Formula::COST`.
 const LOOKUP_COST: usize = 6;
 
+/// Of fetching pixels one by one, in the same units.
+const GATHER_COST: usize = 64;
+
 /// Storing a byte and loading it again costs about this much arithmetic, in the same units.
 const STORE_COST_PER_BYTE: usize = 12;
 
@@ -53,6 +56,7 @@ pub(crate) enum Reason {
     Requested,
     Reduction,
     Table,
+    Sampled,
     Broadcast,
     Assembled,
     ChannelsMoved,
@@ -112,13 +116,10 @@ pub(crate) fn plan(
     let status = snapshot.entries.iter().map(|entry| if entry.op.is_none() { Status::Stored } else { Status::Fusable });
     let mut planner = Planner { snapshot, limits, status: status.collect(), passes: Vec::new() };
     let mut tasks = planner.tasks(wanted.iter().map(|&entry| (entry, Reason::Requested)));
-    tasks.extend(written.iter().map(|(value, target)| Task {
-        value: *value,
-        kind: SinkKind::Store,
-        place: Place::Buffer(target.buffer.clone()),
-        layout: target.layout,
-        reason: Reason::Requested,
-    }));
+    for (value, target) in written {
+        let place = Place::Buffer(target.buffer.clone());
+        planner.push_stores(&mut tasks, *value, place, target.layout, Reason::Requested);
+    }
     planner.schedule(tasks, true);
     planner.passes
 }
@@ -153,23 +154,32 @@ impl Planner<'_> {
             };
             self.status[id] = Status::Wanted(reason);
             let entry = &self.snapshot[id];
-            let task = |value, kind, layout| Task { value, kind, place: Place::Entry(id), layout, reason };
-            let (mut layout, dims) = (entry.layout(), entry.dims());
-            match entry.op {
-                Some(Op::Reduce(kernel)) => tasks.push(task(entry.inputs[0], SinkKind::Reduce(kernel), layout)),
-                Some(Op::Histogram) => {
-                    tasks.push(task(entry.inputs[0], SinkKind::Histogram { bins: dims[COLS] }, layout))
+            let (place, layout) = (Place::Entry(id), entry.layout());
+            let kind = match entry.op {
+                Some(Op::Reduce(kernel)) => SinkKind::Reduce(kernel),
+                Some(Op::Histogram) => SinkKind::Histogram { bins: entry.dims()[COLS] },
+                _ => {
+                    self.push_stores(&mut tasks, id, place, layout, reason);
+                    continue;
                 }
-                Some(Op::Concat(axis)) if axis != CHANNELS || dims[CHANNELS] > MAX_PLANES => {
-                    for &part in &entry.inputs {
-                        tasks.push(task(part, SinkKind::Store, layout));
-                        layout.offset += self.snapshot[part].dims()[axis] as isize * layout.strides[axis];
-                    }
-                }
-                _ => tasks.push(task(id, SinkKind::Store, layout)),
-            }
+            };
+            tasks.push(Task { value: entry.inputs[0], kind, place, layout, reason });
         }
         tasks
+    }
+
+    /// Adds the tasks that store an entry: one for each part of it, if it is assembled from parts.
+    fn push_stores(&self, tasks: &mut Vec<Task>, id: EntryId, place: Place, mut layout: Layout, reason: Reason) {
+        let (entry, kind) = (&self.snapshot[id], SinkKind::Store);
+        match entry.op {
+            Some(Op::Concat(axis)) if axis != CHANNELS || entry.dims()[CHANNELS] > MAX_PLANES => {
+                for &value in &entry.inputs {
+                    tasks.push(Task { value, kind, place: place.clone(), layout, reason });
+                    layout.offset += self.snapshot[value].dims()[axis] as isize * layout.strides[axis];
+                }
+            }
+            _ => tasks.push(Task { value: id, kind, place, layout, reason }),
+        }
     }
 
     fn can_share_a_pass(&self, a: Dims, b: Dims) -> bool {
@@ -218,8 +228,7 @@ impl Planner<'_> {
         let order = self.axis_order(tasks);
         let channels = |task: &Task| self.snapshot[task.value].dims()[order[CHANNELS]];
         let few = (1..=MAX_PLANES).contains(&channels(&tasks[0]));
-        let alike =
-            tasks.iter().all(|task| channels(task) == channels(&tasks[0]) && matches!(task.kind, SinkKind::Store));
+        let alike = tasks.iter().all(|task| channels(task) == channels(&tasks[0]));
         let mut as_planes = few && (!alike || channels(&tasks[0]) == 1);
         let mut flat = loop {
             let mut flat = Flattener::new(self.snapshot, self.limits, &self.status, tasks, order, as_planes);
@@ -234,6 +243,9 @@ impl Planner<'_> {
             tables::collapse(&mut flat.pass, self.snapshot, self.limits.has_f64);
         }
         flat.pass.merge_rows();
+        if self.limits.streams_rows {
+            flat.pass.stack_items();
+        }
         match (self.limits.objection)(&flat.pass) {
             Some(Objection::Halo(step)) => return Attempt::Requires(vec![(flat.pass.steps[step].entry, Reason::Halo)]),
             Some(Objection::TooLarge) => {
@@ -260,7 +272,8 @@ impl Planner<'_> {
             Kind::Load(access) => follow(access.layout, step.dtype.size()) || step.is_transposed_load(channels),
             _ => true,
         });
-        let stores_suit = pass.sinks.iter().all(|sink| follow(sink.target.layout, pass.dtype(sink.planes[0]).size()));
+        let mut stores = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store));
+        let stores_suit = stores.all(|sink| follow(sink.target.layout, pass.dtype(sink.planes[0]).size()));
         self.limits.streams_rows && (channels > MAX_PLANES || loads_suit && stores_suit)
     }
 

@@ -5,9 +5,9 @@
 
 use super::snapshot::{EntryId, Snapshot};
 use crate::formula::{Call, FoldCall, ReduceKernel};
-use crate::graph::{Footprints, Window};
+use crate::graph::{Colour, Footprints, Sampler, Window};
 use crate::memory::Buffer;
-use crate::shape::{Axis, BATCH, CHANNELS, COLS, Dims, Layout, ROWS};
+use crate::shape::{Axis, BATCH, CHANNELS, COLS, Dims, Layout, MAX_PLANES, ROWS};
 use crate::{Border, DType};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -69,8 +69,8 @@ pub(crate) struct Apron {
     pub radius: [usize; 2],
     /// `None` under a resampler, which stays inside the image.
     pub border: Option<Border>,
-    /// The bits of a constant border.
-    pub fill: u64,
+    /// A constant border, for each element of a packed pixel.
+    pub fill: Option<Colour>,
 }
 
 /// How a filter's own axes lie in the pass.
@@ -110,11 +110,20 @@ pub(crate) enum Kind {
         window: Arc<Window>,
         orientation: Orientation,
     },
-    /// Its input is an apron. `output` gives the position in the footprints from the coordinates of the pass.
+    /// Its input is an apron. `output` gives the position in the footprints from the coordinates of the pass, and each
+    /// batch item of the pass moves that on by `item_step`.
     Resample {
         call: Option<FoldCall>,
         footprints: Arc<Footprints>,
         output: Axis,
+        item_step: i32,
+    },
+    /// The rows and columns of `source` are its own, and there are `extent` of them. `fill` is for each plane.
+    Sample {
+        sampler: Arc<Sampler>,
+        source: Access,
+        extent: [usize; 2],
+        fill: Colour,
     },
 }
 
@@ -155,6 +164,8 @@ pub(crate) struct Pass {
     pub steps: Vec<Step>,
     pub sinks: Vec<Sink>,
     pub frames: SmallVec<[Frame; 2]>,
+    /// Whether each row is a batch item, with reductions of its own. Never on a GPU.
+    pub rows_are_items: bool,
 }
 
 impl Pass {
@@ -164,6 +175,10 @@ impl Pass {
 
     pub fn has_windows(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.kind, Kind::Apron(_)))
+    }
+
+    pub fn has_samplers(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.kind, Kind::Sample { .. }))
     }
 
     /// Whether a sink needs blocks that are the same whatever was fused into the pass.
@@ -225,13 +240,15 @@ impl Pass {
     /// Unless `keep_pixels` allows otherwise, that succeeds only where pixels then dissolve into plain elements.
     pub fn pack_channels(&mut self, keep_pixels: impl FnOnce(&Pass) -> bool) -> bool {
         let channels = self.extent[CHANNELS];
-        if !self.only_stores() || !self.layouts().all(|(layout, size)| size != 0 && layout.strides[CHANNELS] == size) {
+        let counts = self.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Histogram { .. }));
+        let adjacent = self.layouts().all(|(layout, size)| size != 0 && layout.strides[CHANNELS] == size);
+        if counts || !adjacent || self.has_samplers() || channels > MAX_PLANES && !self.only_stores() {
             return false;
         }
         let single_column = self.extent[COLS] == 1;
         let dense =
             self.layouts().all(|(layout, size)| single_column || layout.strides[COLS] == size * channels as isize);
-        if dense && !self.has_windows() {
+        if dense && !self.has_windows() && self.only_stores() {
             self.layouts().for_each(|(layout, size)| layout.strides[COLS] = size);
             self.extent[COLS] *= channels;
         } else if keep_pixels(self) {
@@ -245,8 +262,21 @@ impl Pass {
 
     /// Makes rows as long as memory allows.
     pub fn merge_rows(&mut self) {
-        if !self.has_windows() && !self.order_matters() && self.merge_into_columns(ROWS) && self.only_stores() {
+        let merged = !self.has_windows() && !self.order_matters() && self.merge_into_columns(ROWS);
+        if merged && self.only_stores() && !self.has_samplers() {
             self.merge_into_columns(BATCH);
+        }
+    }
+
+    /// Turns a batch of single rows that are reduced into one image, which spares the CPU a job for each.
+    pub fn stack_items(&mut self) {
+        let reduces = self.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Reduce(_)));
+        if reduces && self.extent[ROWS] == 1 && !self.has_windows() && !self.has_samplers() {
+            self.layouts().for_each(|(layout, _)| layout.strides.swap(BATCH, ROWS));
+            self.sinks.iter_mut().for_each(|sink| sink.target.layout.strides.swap(BATCH, ROWS));
+            self.extent.swap(BATCH, ROWS);
+            self.frames[0].bounds = Some([0..self.extent[ROWS] as isize, 0..self.extent[COLS] as isize]);
+            self.rows_are_items = true;
         }
     }
 
@@ -282,6 +312,18 @@ impl Step {
             Kind::Resample { call, footprints, .. } => {
                 footprints.taps * (2 + call.as_ref().map_or(0, |call| call.kernel.cost as usize))
             }
+            Kind::Sample { sampler, .. } => {
+                let blend = sampler.call.as_ref().map_or(0, |call| call.kernel.cost as usize);
+                sampler.side * super::GATHER_COST + self.planes * blend
+            }
+        }
+    }
+
+    /// The stored image or table that it reads.
+    pub fn source(&self) -> Option<&Access> {
+        match &self.kind {
+            Kind::Load(source) | Kind::Lookup { table: source, .. } | Kind::Sample { source, .. } => Some(source),
+            _ => None,
         }
     }
 

@@ -106,7 +106,7 @@ fn column(pass: &Pass, snapshot: &Snapshot, plane: Plane, origin: Plane, columns
         // SAFETY: every input and output holds `count` elements of its type, and a table holds `entries`.
         unsafe {
             match &step.kind {
-                Kind::Constant(word) => crate::cpu::fill(pointers[0], *word, size, count),
+                Kind::Constant(word) => crate::cpu::fill_pixels(pointers[0], &[*word], size, count),
                 Kind::Pointwise(call) => {
                     let inputs: SmallVec<[*const u8; 4]> = inputs.iter().map(|input| input.as_ptr()).collect();
                     call.run(level, &inputs, &pointers, count);

@@ -1,11 +1,9 @@
 use crate::array::Array;
 use crate::harness::{Cases, TUNED, Tolerance, in_ci};
 use crate::layout::BORDERS;
-use pixfuse::{
-    Bilateral, BilateralWindow, Border, ChannelOrder, ColorDistance, DType, GaussianBlur, Interpolation, ResizeTo,
-};
+use pixfuse::{Bilateral, BilateralWindow, Border, ChannelOrder, ColorDistance, DType, GaussianBlur};
 
-fn picture(cases: &mut Cases, dims: [usize; 4], dtype: DType) -> (Array, f64) {
+pub fn picture(cases: &mut Cases, dims: [usize; 4], dtype: DType) -> (Array, f64) {
     let range = if dtype == DType::U16 { 65535.0 } else { 255.0 };
     let low = if dtype.integer_range().is_some_and(|(min, _)| min < 0) { -128.0 } else { 0.0 };
     // Half the pictures are smooth enough for most neighbours to count.
@@ -222,41 +220,4 @@ fn chained_filters_agree_across_bands_and_tiles() {
         let blurred = x[0].gaussian_blur(first)?;
         blurred.add(100.0)?.gaussian_blur(second)?.absdiff(&blurred)
     });
-}
-
-#[test]
-fn linear_resize() {
-    let mut cases = Cases::new();
-    for dtype in TUNED.into_iter().chain(TUNED).chain([DType::U8; 6]) {
-        let dims = cases.dims(&[1, 2, 3, 4, 5]);
-        let (a, range) = picture(&mut cases, dims, dtype);
-        let (height, width) = (cases.pick(&[1, 3, 40, 77]), cases.pick(&[1, 2, 50, 301]));
-        let (to, [rows, cols], steps) = match cases.rng.bool() {
-            true => (
-                ResizeTo::Size { width, height },
-                [height, width],
-                [dims[1] as f64 / height as f64, dims[2] as f64 / width as f64],
-            ),
-            false => {
-                let rounded = |extent: usize, factor: f64| (extent as f64 * factor).round_ties_even() as usize;
-                (
-                    ResizeTo::Factors { across: 0.7, down: 2.3 },
-                    [rounded(dims[1], 2.3), rounded(dims[2], 0.7)],
-                    [1.0 / 2.3, 1.0 / 0.7],
-                )
-            }
-        };
-        let want = Array::new([dims[0], rows, cols, dims[3]], dtype, |at| {
-            let [y, x] = [0, 1].map(|axis| (at[axis + 1] as f64 + 0.5) * steps[axis] - 0.5);
-            let corner = |i: f64, j: f64| {
-                (1.0 - (y - i).abs())
-                    * (1.0 - (x - j).abs())
-                    * a.bordered(at, i as isize, j as isize, Border::Replicate)
-            };
-            [y.floor(), y.floor() + 1.0].iter().map(|&i| corner(i, x.floor()) + corner(i, x.floor() + 1.0)).sum()
-        });
-        cases.check(&format!("{to:?}"), &[&a], &want, Tolerance::level_or(dtype, 1e-6, range), |x| {
-            x[0].resize(to, Interpolation::Linear)
-        });
-    }
 }

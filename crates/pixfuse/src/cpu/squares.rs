@@ -1,0 +1,238 @@
+//! Reads a square of pixels at each of a strip's computed positions, and blends it.
+//!
+//! Neighbours that lie side by side are fetched in one *piece*, with one load and one store for each position. The
+//! pieces are then split into a strip for each tap and channel, which the blending formula takes as inputs.
+
+use super::moves::{self, Pixels, fill_pixels};
+use crate::Border;
+use crate::formula::{Call, MAX_INPUTS};
+use crate::plan::pass::{Kind, Step};
+use crate::settings::SimdLevel;
+use crate::shape::{COLS, MAX_PLANES, ROWS};
+use fearless_simd::dispatch;
+use smallvec::SmallVec;
+
+/// Positions that are handled together. Their pieces and strips stay in L1.
+const BLOCK: usize = 256;
+
+/// Four parts of eight bytes are the most that one split takes.
+const MAX_PIECE_BYTES: usize = 32;
+const MAX_SIDE: usize = 4;
+
+/// The first tap and the first plane of a piece.
+struct Piece {
+    down: usize,
+    right: usize,
+    plane: usize,
+}
+
+pub(super) struct Squares<'a> {
+    call: Option<&'a Call>,
+    border: Border,
+    side: usize,
+    planes: usize,
+    size: usize,
+    /// Of the source: rows, then columns.
+    extent: [usize; 2],
+    strides: [isize; 2],
+    plane_stride: isize,
+    pieces: Vec<Piece>,
+    /// The taps in a piece, and the planes in each of those.
+    piece_shape: [usize; 2],
+    /// A power of two, so a piece may end in bytes of the next pixel.
+    piece_bytes: usize,
+    /// The columns that the pieces of a square touch.
+    reach: usize,
+    /// For each plane that a piece can start with, a piece of the constant border.
+    border_pieces: [[u8; MAX_PIECE_BYTES]; MAX_PLANES],
+    /// The element size of each input that the formula takes after the taps.
+    other_sizes: SmallVec<[usize; 8]>,
+}
+
+/// A square that is not wholly inside the source: its place in the block, and the offset of each row and column.
+struct AtEdge {
+    place: usize,
+    offsets: [[Option<isize>; MAX_SIDE]; 2],
+}
+
+impl<'a> Squares<'a> {
+    pub fn new(step: &'a Step) -> Squares<'a> {
+        let Kind::Sample { sampler, source, extent, fill } = &step.kind else { unreachable!("the caller matched it") };
+        let (side, planes, strides) = (sampler.side, step.planes, [ROWS, COLS].map(|axis| source.layout.strides[axis]));
+        let sizes = sampler.call.iter().flat_map(|call| call.kernel.input_types()).map(|dtype| dtype.size());
+        let size = sampler.tap_type(step.dtype).size();
+        let pixel = planes * size;
+        let is_interleaved = strides[1] == pixel as isize && (planes == 1 || source.plane_stride == size as isize);
+        let piece_shape @ [taps, together] =
+            if is_interleaved { [side.min(1 << (MAX_PIECE_BYTES / pixel).ilog2()), planes] } else { [1, 1] };
+        let piece_bytes = (taps * together * size).next_power_of_two();
+        let corners = (0..side).flat_map(|down| (0..side).step_by(taps).map(move |right| (down, right)));
+        let pieces = corners
+            .flat_map(|(down, right)| (0..planes).step_by(together).map(move |plane| Piece { down, right, plane }));
+        let mut border_pieces = [[0; MAX_PIECE_BYTES]; MAX_PLANES];
+        for plane in (0..planes).step_by(together) {
+            // SAFETY: a piece is no larger than this.
+            unsafe { fill_pixels(border_pieces[plane].as_mut_ptr(), &fill[plane..plane + together], size, taps) };
+        }
+        Squares {
+            call: sampler.call.as_ref(),
+            border: sampler.border,
+            side,
+            planes,
+            size,
+            extent: *extent,
+            strides,
+            plane_stride: source.plane_stride,
+            pieces: pieces.collect(),
+            piece_shape,
+            piece_bytes,
+            reach: side - taps + piece_bytes.div_ceil(together * size),
+            border_pieces,
+            other_sizes: sizes.skip(side * side).collect(),
+        }
+    }
+
+    /// The bytes of scratch that [`run`](Self::run) needs.
+    pub fn room(&self) -> usize {
+        (self.pieces.len() + 2) * self.piece_bytes * BLOCK
+    }
+
+    /// Gives `count` pixels of each output from the inputs: columns, rows, and whatever else the formula takes.
+    ///
+    /// # Safety
+    /// `corner` is the first pixel of the source. Inputs and outputs hold `count` elements, and `room` has its bytes.
+    pub unsafe fn run(
+        &self,
+        level: SimdLevel,
+        corner: *const u8,
+        inputs: &[*const u8],
+        outputs: &[*mut u8],
+        count: usize,
+        room: *mut u8,
+    ) {
+        let (piece_room, [taps, together]) = (self.piece_bytes * BLOCK, self.piece_shape);
+        let (mut offsets, mut at_edge, mut beyond) = ([0; BLOCK], Vec::new(), Vec::new());
+        for first in (0..count).step_by(BLOCK) {
+            let offsets = &mut offsets[..BLOCK.min(count - first)];
+            let ([x, y], count) = ([0, 1].map(|input| inputs[input].cast::<i32>().wrapping_add(first)), offsets.len());
+            // SAFETY: passed on from the caller; only squares that are wholly inside are fetched without checks.
+            unsafe {
+                let inside = self.locate(level, x, y, offsets);
+                self.sort_out(x, y, if inside < count { offsets } else { &mut [] }, &mut at_edge, &mut beyond);
+                let mut strips = [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES];
+                for (index, piece) in self.pieces.iter().enumerate() {
+                    let split = room.add((index + 2) * piece_room);
+                    let fetched = if self.piece_bytes == self.size { split } else { room };
+                    let start = corner.wrapping_offset(piece.plane as isize * self.plane_stride);
+                    if inside > 0 {
+                        let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
+                        moves::gather(start.offset(shift), offsets, fetched, self.piece_bytes);
+                    }
+                    self.fetch_borders(piece, start, &at_edge, &beyond, fetched);
+                    self.split(level, fetched, room.add(piece_room), split, count);
+                    for element in 0..taps * together {
+                        let tap = piece.down * self.side + piece.right + element / together;
+                        strips[piece.plane + element % together][tap] = split.add(element * self.size * BLOCK);
+                    }
+                }
+                for (strips, output) in strips.iter_mut().zip(&outputs[..self.planes]) {
+                    let Some(call) = self.call else {
+                        strips[0].copy_to_nonoverlapping(output.add(first * self.size), count * self.size);
+                        continue;
+                    };
+                    let others = inputs[2..].iter().zip(&self.other_sizes).map(|(input, size)| input.add(first * size));
+                    strips[self.side * self.side..].iter_mut().zip(others).for_each(|(strip, other)| *strip = other);
+                    let output = output.add(first * call.kernel.dtype.size());
+                    call.run(level, &strips[..call.kernel.inputs], &[output], count);
+                }
+            }
+        }
+    }
+
+    /// Sets the offset of each square that is wholly inside, or else `isize::MIN`, and counts the former.
+    unsafe fn locate(&self, level: SimdLevel, x: *const i32, y: *const i32, offsets: &mut [isize]) -> usize {
+        let corners = |extent: usize, reach: usize| (extent + 1).saturating_sub(reach) as u32;
+        let (rows, cols) = (corners(self.extent[0], self.side), corners(self.extent[1], self.reach));
+        let [row_bytes, pixel_bytes] = self.strides;
+        dispatch!(level.token(), _ => {
+            let (x, y, rows, cols, row_bytes, pixel_bytes) = (x, y, rows, cols, row_bytes, pixel_bytes);
+            let mut inside = 0u32;
+            for (place, offset) in offsets.iter_mut().enumerate() {
+                // SAFETY: the caller has a position for each offset.
+                let (x, y) = unsafe { (x.add(place).read_unaligned(), y.add(place).read_unaligned()) };
+                let is_inside = ((x as u32) < cols) & ((y as u32) < rows);
+                let within = (y as isize).wrapping_mul(row_bytes).wrapping_add((x as isize).wrapping_mul(pixel_bytes));
+                *offset = if is_inside { within } else { isize::MIN };
+                inside += u32::from(is_inside);
+            }
+            inside as usize
+        })
+    }
+
+    /// Lists the squares that cross an edge, and those wholly in a constant border, and gives them a harmless offset.
+    unsafe fn sort_out(
+        &self,
+        x: *const i32,
+        y: *const i32,
+        offsets: &mut [isize],
+        at_edge: &mut Vec<AtEdge>,
+        beyond: &mut Vec<usize>,
+    ) {
+        at_edge.clear();
+        beyond.clear();
+        let (side, is_constant) = (self.side as isize, matches!(self.border, Border::Constant(_)));
+        for (place, offset) in offsets.iter_mut().enumerate().filter(|(_, offset)| **offset == isize::MIN) {
+            *offset = 0;
+            // SAFETY: the caller has a position for each offset.
+            let corner = unsafe { [y.add(place).read_unaligned() as isize, x.add(place).read_unaligned() as isize] };
+            if is_constant && (0..2).any(|axis| corner[axis] <= -side || corner[axis] >= self.extent[axis] as isize) {
+                beyond.push(place);
+                continue;
+            }
+            let mut square = AtEdge { place, offsets: [[None; MAX_SIDE]; 2] };
+            for (axis, offsets) in square.offsets.iter_mut().enumerate() {
+                for (tap, offset) in (0..side).zip(offsets) {
+                    let index = self.border.index(corner[axis] + tap, self.extent[axis] as isize);
+                    *offset = index.map(|index| index * self.strides[axis]);
+                }
+            }
+            at_edge.push(square);
+        }
+    }
+
+    unsafe fn fetch_borders(&self, piece: &Piece, start: *const u8, at_edge: &[AtEdge], beyond: &[usize], to: *mut u8) {
+        let (border, tap_bytes) = (self.border_pieces[piece.plane].as_ptr(), self.piece_shape[1] * self.size);
+        // SAFETY: the offsets are those of pixels in the source, and there is room for a piece at each place.
+        unsafe {
+            moves::scatter(border, beyond, to, self.piece_bytes);
+            for &AtEdge { place, offsets: [rows, cols] } in at_edge {
+                for tap in 0..self.piece_shape[0] {
+                    let from =
+                        rows[piece.down].zip(cols[piece.right + tap]).map_or(border, |(y, x)| start.offset(y + x));
+                    moves::copy_pixel(from, to.add(place * self.piece_bytes + tap * tap_bytes), tap_bytes);
+                }
+            }
+        }
+    }
+
+    /// Splits pieces into a strip for each of their elements, by way of `between` if there are more than four.
+    unsafe fn split(&self, level: SimdLevel, pieces: *mut u8, between: *mut u8, to: *mut u8, count: usize) {
+        let split = |start: *mut u8, parts: usize, size: usize, to: *mut u8| {
+            let strips = [0, 1, 2, 3].map(|part| to.wrapping_add(part * size * BLOCK));
+            let source = Pixels { start, stride: (parts * size) as isize, plane_stride: size as isize, size };
+            // SAFETY: the caller has room for a block of pieces at each of the three places.
+            unsafe { moves::split(level, source, &strips[..parts], count) };
+        };
+        match self.piece_bytes / self.size {
+            1 => {}
+            elements @ ..=MAX_PLANES => split(pieces, elements, self.size, to),
+            elements => {
+                let (inner, used) = (elements / MAX_PLANES, self.piece_shape[0] * self.piece_shape[1]);
+                split(pieces, MAX_PLANES, inner * self.size, between);
+                for offset in (0..used.div_ceil(inner)).map(|part| part * inner * self.size * BLOCK) {
+                    split(between.wrapping_add(offset), inner, self.size, to.wrapping_add(offset));
+                }
+            }
+        }
+    }
+}
