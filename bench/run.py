@@ -56,8 +56,7 @@ def main() -> None:
             worst_first=True,
         )
     if "command" in suites and device == "cpu":
-        rows = [programs.command_row(options.programs / "pixfuse", each, threads) for each in ((64, 64), size)]
-        report(f"The command line, threads: {threads}: {programs.EDIT}", rows)
+        report(f"The command line, threads: {threads}", programs.command_rows(options.programs / "pixfuse", threads))
 
 
 if __name__ == "__main__":

@@ -5,16 +5,18 @@ use pixfuse::{Error, Result};
 use std::str::FromStr;
 
 /// A set of red, green, blue and alpha. As in `magick`, the one channel of a gray image counts as red.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Channels(u8);
 
 const RED: u8 = 1;
 const GREEN: u8 = 2;
 const BLUE: u8 = 4;
 const ALPHA: u8 = 8;
+/// Tells the default from a list of all four, since `-threshold` then tests the pixel as a whole.
+const TOGETHER: u8 = 16;
 
 impl Channels {
-    pub const ALL: Channels = Channels(RED | GREEN | BLUE | ALPHA);
+    pub const DEFAULT: Channels = Channels(RED | GREEN | BLUE | ALPHA | TOGETHER);
 
     /// Where the selected channels lie in an image that has `count` of them.
     pub fn indices(self, count: usize) -> Vec<usize> {
@@ -29,7 +31,7 @@ fn named(name: &str) -> Option<u8> {
         "g" | "green" | "1" => GREEN,
         "b" | "blue" | "2" => BLUE,
         "a" | "alpha" | "o" | "opacity" | "matte" => ALPHA,
-        "all" | "default" => Channels::ALL.0,
+        "all" | "default" => Channels::DEFAULT.0,
         // It only concerns operators that we lack.
         "sync" => 0,
         _ => return None,

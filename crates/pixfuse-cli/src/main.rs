@@ -3,22 +3,26 @@
 //! The whole command is parsed before any file is read. Its steps then only record operations, and all the work is
 //! done, fused, when the output is encoded.
 
+mod budget;
 mod channels;
+mod color;
 mod command;
 mod error;
 mod file_name;
-mod grayscale;
 mod help;
+mod identify;
 mod input;
+mod loaded;
+mod mogrify;
 mod options;
 mod output;
 mod session;
 mod values;
 
-use command::{Command, Request};
+use command::{Request, Runtime};
+use output::Output;
 use pixfuse::{Device, ErrorKind, Result, settings};
-use session::Session;
-use std::io::Write;
+use session::{Session, Step};
 use std::panic;
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -33,7 +37,7 @@ fn main() -> ExitCode {
         Ok(Err(error)) => (exit_status(error.kind()), error.to_string()),
         Err(_) => (101, format!("internal error: {}", LAST_PANIC.lock().as_deref().map_or("", String::as_str))),
     };
-    let _ = writeln!(std::io::stderr(), "pixfuse: {}", message.replace(char::is_control, " "));
+    error::report(message);
     ExitCode::from(status)
 }
 
@@ -48,7 +52,9 @@ fn exit_status(kind: ErrorKind) -> u8 {
 
 fn run() -> Result<()> {
     let text = match Request::parse(std::env::args_os().skip(1))? {
-        Request::Convert(command) => return convert(&command),
+        Request::Convert(steps, output, runtime) => return convert(&steps, &output, &runtime),
+        Request::Mogrify(batch, runtime) => return set_up(&runtime).and_then(|()| batch.run(runtime.explain)),
+        Request::Identify(names) => return identify::run(&names),
         Request::Help => help::text(),
         Request::Version => format!("pixfuse {}\n", env!("CARGO_PKG_VERSION")),
         Request::ListDevices => {
@@ -58,16 +64,21 @@ fn run() -> Result<()> {
     output::print(text.as_bytes())
 }
 
-fn convert(command: &Command) -> Result<()> {
+fn set_up(runtime: &Runtime) -> Result<()> {
     settings::check()?;
-    command.threads.map(settings::set_threads).transpose()?;
-    settings::set_device(command.device.or(settings::device()).or(Some(Device::Cpu)))?;
-    command.output.check()?;
+    runtime.threads.map(settings::set_threads).transpose()?;
+    settings::set_device(runtime.device.or(settings::device()).or(Some(Device::Cpu)))
+}
 
-    let session = Session::run(&command.steps)?;
-    if command.explain {
-        output::print(command.output.explain(&session)?.as_bytes())
+fn convert(steps: &[Step], output: &Output, runtime: &Runtime) -> Result<()> {
+    set_up(runtime)?;
+    output.check()?;
+    let mut session = Session::default();
+    session.run(steps)?;
+    session.warnings.iter().for_each(error::report);
+    if runtime.explain {
+        output::print(output.explain(&session)?.as_bytes())
     } else {
-        command.output.write(&session)
+        output.write(session, |_| Ok(()))
     }
 }

@@ -10,7 +10,11 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 /// The output argument. If it names no format, it gets that of the first image.
-pub struct Output(FileName);
+pub struct Output {
+    name: FileName,
+    /// Whether a `%d` in the name stands for a number.
+    has_patterns: bool,
+}
 
 /// One file to write, or with no path standard output.
 struct Target {
@@ -24,12 +28,17 @@ impl Output {
         if let (None, Some(path)) = (name.format, &name.path) {
             name.format = path.extension().map(|_| io::format_of(path)).transpose()?;
         }
-        Ok(Output(name))
+        Ok(Output { name, has_patterns: true })
+    }
+
+    /// The file of this very name. An extension that names no format is no error.
+    pub fn exactly(path: PathBuf) -> Output {
+        Output { name: FileName { format: io::format_of(&path).ok(), path: Some(path) }, has_patterns: false }
     }
 
     /// Finds the usual reasons that writing would fail, before any work is done.
     pub fn check(&self) -> Result<()> {
-        self.0.path.as_deref().map_or(Ok(()), check_path)
+        self.name.path.as_deref().map_or(Ok(()), check_path)
     }
 
     /// The passes that [`write`](Output::write) would run.
@@ -38,31 +47,35 @@ impl Output {
         session.images.iter().map(|loaded| loaded.picture.to_stored(format, &options)?.explain()).collect()
     }
 
-    pub fn write(&self, session: &Session) -> Result<()> {
-        let (format, options) = self.encoding(session);
+    /// Computes, encodes and stores the images. `claim` may refuse the name of a file before any is written.
+    pub fn write(&self, session: Session, claim: impl Fn(&Path) -> Result<()>) -> Result<()> {
+        let (format, options) = self.encoding(&session);
         let targets = self.targets(session, format)?;
-        targets.iter().filter_map(|target| target.path.as_deref()).try_for_each(check_path)?;
+        let mut paths = targets.iter().filter_map(|target| target.path.as_deref());
+        paths.try_for_each(|path| check_path(path).and_then(|()| claim(path)))?;
         // All are encoded before any is written, so that an image that fails leaves none of the others behind.
-        let files = targets.iter().map(|target| io::encode(&target.pictures, format, &options));
-        for (target, bytes) in targets.iter().zip(files.collect::<Result<Vec<_>>>()?) {
-            target.path.as_ref().map_or_else(|| print(&bytes), |path| io::write_bytes(path, &bytes))?;
+        let files = targets.into_iter().map(|target| Ok((target.path, io::encode(target.pictures, format, &options)?)));
+        for (path, bytes) in files.collect::<Result<Vec<_>>>()? {
+            path.map_or_else(|| print(&bytes), |path| io::write_bytes(path, &bytes))?;
         }
         Ok(())
     }
 
     fn encoding(&self, session: &Session) -> (Format, EncodeOptions) {
-        let (format, quality) = (self.0.format.unwrap_or(session.images[0].format), session.settings.quality);
+        let (format, quality) = (self.name.format.unwrap_or(session.images[0].format), session.settings.quality);
         // For PNG, `magick` takes the tens as the zlib level, and still compresses at 0.
         let compression = quality.filter(|_| format == Format::Png).map(|quality| (quality / 10).clamp(1, 9));
-        (format, EncodeOptions { quality, compression, ..EncodeOptions::default() })
+        (format, EncodeOptions { quality, compression, depth: session.settings.depth, ..EncodeOptions::default() })
     }
 
-    fn targets(&self, session: &Session, format: Format) -> Result<Vec<Target>> {
-        let pictures: Vec<_> = session.images.iter().map(|loaded| loaded.picture.clone()).collect();
+    fn targets(&self, session: Session, format: Format) -> Result<Vec<Target>> {
+        let pictures: Vec<_> = session.images.into_iter().map(|loaded| loaded.picture).collect();
         let fits_one_file = pictures.len() == 1 || format.can_hold_frames();
-        match &self.0.path {
-            Some(path) if !fits_one_file || by_pattern(path, 0).is_some() => {
-                let target = |(index, picture)| Target { path: Some(numbered(path, index)), pictures: vec![picture] };
+        let filled_in = |path, index| by_pattern(path, index).filter(|_| self.has_patterns);
+        match &self.name.path {
+            Some(path) if !fits_one_file || filled_in(path, 0).is_some() => {
+                let name = |index| filled_in(path, index).unwrap_or_else(|| numbered(path, index));
+                let target = |(index, picture)| Target { path: Some(name(index)), pictures: vec![picture] };
                 Ok(pictures.into_iter().enumerate().map(target).collect())
             }
             None if !fits_one_file => Err(usage(format!(
@@ -83,13 +96,11 @@ fn check_path(path: &Path) -> Result<()> {
     }
 }
 
-/// The name of one image among several: by the name's pattern, or else as `name-0.png`.
+/// The name of one image among several, as in `name-0.png`.
 fn numbered(path: &Path, index: usize) -> PathBuf {
-    by_pattern(path, index).unwrap_or_else(|| {
-        let mut name = path.file_stem().unwrap_or_default().to_owned();
-        name.push(format!("-{index}"));
-        path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
-    })
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{index}"));
+    path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
 }
 
 /// Fills in a `%d` or `%03d` in the file's name, if it has one.

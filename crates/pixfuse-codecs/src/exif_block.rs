@@ -49,16 +49,17 @@ pub(crate) fn describe(orientation: Option<u32>, x: Option<f64>, y: Option<f64>,
 /// The EXIF block of an output file, if there is anything to say that the file cannot say otherwise.
 /// The longest fields are left out until it fits in `max_bytes`.
 pub(crate) fn write(frame: &Prepared, format_has_resolution: bool, max_bytes: usize) -> Option<Vec<u8>> {
-    let Metadata { exif, orientation, resolution, .. } = frame.metadata;
-    let is_needed = exif.is_some() || *orientation != 1 || (resolution.is_some() && !format_has_resolution);
-    let mut fields = is_needed.then(|| fields(frame))?;
+    let Metadata { exif, omit_exif, resolution, .. } = frame.metadata;
+    let is_needed = exif.is_some() || frame.orientation != 1 || (resolution.is_some() && !format_has_resolution);
+    let mut fields = (is_needed && !omit_exif).then(|| fields(frame))?;
     fields.sort_by_cached_key(|field| serialize([field]).map(|block| block.len()));
     (1..=fields.len()).rev().filter_map(|count| serialize(&fields[..count])).find(|block| block.len() <= max_bytes)
 }
 
 /// The fields to store with a frame.
 pub(crate) fn fields(frame: &Prepared) -> Vec<Field> {
-    let mut fields = frame.metadata.exif.as_deref().map(parse).unwrap_or_default();
+    let mut fields =
+        frame.metadata.exif.as_deref().filter(|_| !frame.metadata.omit_exif).map(parse).unwrap_or_default();
     fields.retain(is_carried_over);
     for field in &mut fields {
         match field.tag {
@@ -67,7 +68,7 @@ pub(crate) fn fields(frame: &Prepared) -> Vec<Field> {
             _ => {}
         }
     }
-    fields.push(field(Tag::Orientation, Value::Short(vec![frame.metadata.orientation.into()])));
+    fields.push(field(Tag::Orientation, Value::Short(vec![frame.orientation.into()])));
     if let Some(Resolution { x, y, unit }) = frame.metadata.resolution {
         let code = UNITS.iter().filter(|known| known.1 == unit).map(|known| known.0);
         fields.push(field(Tag::ResolutionUnit, Value::Short(code.collect())));

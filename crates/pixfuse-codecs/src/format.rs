@@ -65,8 +65,8 @@ impl Format {
         })
     }
 
-    /// Whether the format has an orientation tag. For the others, [`encode`](crate::encode) turns the pixels.
-    pub fn can_hold_orientation(self) -> bool {
+    /// Whether an orientation tag and a profile are written. For the others, [`encode`](crate::encode) applies them.
+    pub fn can_hold_metadata(self) -> bool {
         matches!(self, Self::Png | Self::Jpeg | Self::Tiff | Self::WebP)
     }
 

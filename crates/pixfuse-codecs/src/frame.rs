@@ -78,7 +78,7 @@ pub struct FrameRef<'a> {
 
 impl Frame {
     pub(crate) fn new(info: FrameInfo, samples: Samples, metadata: Metadata) -> Self {
-        let FrameInfo { width, height, channels, bits_per_sample } = info;
+        let FrameInfo { width, height, channels, bits_per_sample, .. } = info;
         let metadata = Metadata { bits_per_sample: Some(bits_per_sample), ..metadata };
         Self { width, height, channels, samples, metadata }
     }
@@ -110,11 +110,13 @@ pub struct FrameInfo {
     pub channels: usize,
     /// As [`Metadata::bits_per_sample`].
     pub bits_per_sample: u8,
+    /// Whether the file holds inks, which decoding turns into RGB.
+    pub is_cmyk: bool,
 }
 
 impl FrameInfo {
     pub(crate) fn new(width: u32, height: u32, channels: usize, bits_per_sample: u8) -> Self {
-        Self { width: width as usize, height: height as usize, channels, bits_per_sample }
+        Self { width: width as usize, height: height as usize, channels, bits_per_sample, is_cmyk: false }
     }
 
     /// Saturates, so that an absurd header ends in a refused allocation.

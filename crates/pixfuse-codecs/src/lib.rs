@@ -16,7 +16,6 @@
 
 mod atomic_write;
 mod canvas;
-mod cmyk;
 mod error;
 mod exif_block;
 mod format;
@@ -25,6 +24,7 @@ mod frame;
 mod metadata;
 mod options;
 mod prepare;
+mod profile;
 mod sample;
 mod ycbcr;
 
@@ -95,8 +95,8 @@ pub fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Vec<Frame>> {
 ///
 /// Any sample type and channel count suits any format. What the format cannot hold is converted as ImageMagick does:
 /// samples are rounded half up and clamped, alpha is dropped, and colour becomes Rec. 709 luma. If it has no
-/// orientation tag, the pixels are turned upright. GIF gets at most 256 colours a frame and PBM is split at half of
-/// white, both without dithering.
+/// orientation tag, the pixels are turned upright, and if it cannot hold the profile, they are converted to sRGB. GIF
+/// gets at most 256 colours a frame and PBM is split at half of white, both without dithering.
 ///
 /// # Errors
 /// [`ErrorKind::Unsupported`] for no frames, several where the format holds one, or a frame whose samples do not match

@@ -5,10 +5,12 @@
 pub struct Metadata {
     /// The EXIF orientation, from 1 (upright) to 8. It overrides the tag inside [`exif`](Self::exif).
     pub orientation: u8,
-    /// The ICC profile. It is written only if its colour space fits the file's channels.
+    /// The ICC profile. It is dropped if its colour space does not fit the pixels, and applied if the file cannot hold it.
     pub icc_profile: Option<Vec<u8>>,
     /// EXIF data from its TIFF header on, without the thumbnail and the maker note, where previews hide.
     pub exif: Option<Vec<u8>>,
+    /// Writes no EXIF data, not even an orientation tag: the pixels are turned upright instead.
+    pub omit_exif: bool,
     /// The pixel density.
     pub resolution: Option<Resolution>,
     /// The depth of the file read, and the default depth to write: 1 to 16, or 32 for float. Palettes count as 8.
@@ -17,6 +19,9 @@ pub struct Metadata {
     pub jpeg_quality: Option<u8>,
     /// Whether the file was a lossless WebP, in which case a WebP is written lossless by default.
     pub lossless_webp: bool,
+    /// Whether ImageMagick reads the file as a palette, which it also does for gray JPEGs and gray PNGs of up to 8 bits.
+    /// That chooses its default filter for resizing.
+    pub is_indexed: bool,
     /// PNG's own description of the colour space.
     pub png_color: PngColor,
     /// How long an animation shows this frame, in milliseconds.
@@ -31,10 +36,12 @@ impl Default for Metadata {
             orientation: 1,
             icc_profile: None,
             exif: None,
+            omit_exif: false,
             resolution: None,
             bits_per_sample: None,
             jpeg_quality: None,
             lossless_webp: false,
+            is_indexed: false,
             png_color: PngColor::default(),
             delay_ms: 0,
             play_count: 0,
@@ -43,6 +50,17 @@ impl Default for Metadata {
 }
 
 impl Metadata {
+    /// Drops the EXIF data and the description of the colour space: ImageMagick's `-strip`. The resolution stays.
+    pub fn strip(&mut self) {
+        (self.icc_profile, self.png_color) = (None, PngColor::default());
+        self.strip_exif();
+    }
+
+    /// Drops the EXIF data alone, as ImageMagick's `-thumbnail` does.
+    pub fn strip_exif(&mut self) {
+        (self.exif, self.omit_exif) = (None, true);
+    }
+
     /// The ICC profile, if it describes pixels of this many channels.
     pub(crate) fn profile_for(&self, channels: usize) -> Option<&[u8]> {
         let space: &[u8] = if channels < 3 { b"GRAY" } else { b"RGB " };

@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 
 use crate::sample::{Sample, cast, map_pixels, map_samples, pack, zeroed};
-use crate::{EncodeOptions, Error, Format, FrameRef, Metadata, Result};
+use crate::{EncodeOptions, Error, Format, FrameRef, Metadata, Result, profile};
 
 /// The weights with which ImageMagick makes gray of RGB.
 const REC709_LUMA: [f32; 3] = [0.212656, 0.715158, 0.072186];
+
+/// Rows that are turned together, so that each write to the turned picture fills whole cache lines.
+const TURNED_ROWS: usize = 64;
 
 /// A frame that a codec can write as it is.
 pub(crate) struct Prepared<'a> {
@@ -17,6 +20,8 @@ pub(crate) struct Prepared<'a> {
     pub bits: u8,
     /// The depth asked for, which may be less than `bits`.
     pub depth: u8,
+    /// The tag to write, which is 1 if the pixels were turned.
+    pub orientation: u8,
     pub metadata: &'a Metadata,
     samples: Box<dyn AsBytes + 'a>,
 }
@@ -41,12 +46,16 @@ impl<'a> Prepared<'a> {
         }
         let bits = depth.next_power_of_two().clamp(8, format.max_bits_per_sample());
         let round_to = if format == Format::Pbm { Some(1) } else { options.depth.filter(|&depth| depth < bits) };
-        let orientation = if format.can_hold_orientation() { 1 } else { frame.metadata.orientation };
+        let has_tag = format.can_hold_metadata() && !frame.metadata.omit_exif;
+        let (orientation, tag) =
+            if has_tag { (1, frame.metadata.orientation) } else { (frame.metadata.orientation, 1) };
         let channels = channels_in_file(format, frame.channels);
+        let has_profile = format.can_hold_metadata() && frame.metadata.profile_for(channels).is_some();
+        let profile = frame.metadata.profile_for(frame.channels).filter(|_| !has_profile);
         let samples: Box<dyn AsBytes> = match bits {
-            8 => Box::new(convert::<u8>(frame, channels, round_to, orientation)?),
-            16 => Box::new(convert::<u16>(frame, channels, round_to, orientation)?),
-            _ => Box::new(convert::<f32>(frame, channels, round_to, orientation)?),
+            8 => Box::new(convert::<u8>(frame, profile, channels, round_to, orientation)?),
+            16 => Box::new(convert::<u16>(frame, profile, channels, round_to, orientation)?),
+            _ => Box::new(convert::<f32>(frame, profile, channels, round_to, orientation)?),
         };
         let (width, height) = if orientation > 4 { (frame.height, frame.width) } else { (frame.width, frame.height) };
         Ok(Self {
@@ -55,6 +64,7 @@ impl<'a> Prepared<'a> {
             channels,
             bits,
             depth,
+            orientation: tag,
             metadata: frame.metadata,
             samples,
         })
@@ -118,11 +128,15 @@ fn channels_in_file(format: Format, channels: usize) -> usize {
 
 fn convert<'a, T: Sample>(
     frame: &FrameRef<'a>,
+    profile: Option<&[u8]>,
     channels: usize,
     round_to_bits: Option<u8>,
     orientation: u8,
 ) -> Result<Cow<'a, [T]>> {
     let mut samples = cast::<T>(frame.samples)?;
+    if let Some(profile) = profile {
+        samples = profile::to_srgb(&samples, frame.channels, profile)?.map_or(samples, Cow::Owned);
+    }
     if channels != frame.channels {
         samples = change_channels(&samples, frame.channels, channels)?.into();
     }
@@ -131,7 +145,9 @@ fn convert<'a, T: Sample>(
         samples = map_samples(&samples, |sample| T::from_unit((sample.to_unit() * top).round() / top))?.into();
     }
     if orientation != 1 {
-        samples = turn_upright(&samples, frame.width, frame.height, channels, orientation)?.into();
+        let turn =
+            [turn_upright::<T, 1>, turn_upright::<T, 2>, turn_upright::<T, 3>, turn_upright::<T, 4>][channels - 1];
+        samples = turn(&samples, frame.width, frame.height, orientation)?.into();
     }
     Ok(samples)
 }
@@ -151,20 +167,22 @@ pub(crate) fn change_channels<T: Sample>(samples: &[T], from: usize, to: usize) 
     })
 }
 
-fn turn_upright<T: Sample>(
+fn turn_upright<T: Sample, const CHANNELS: usize>(
     samples: &[T],
     width: usize,
     height: usize,
-    channels: usize,
     orientation: u8,
 ) -> Result<Vec<T>> {
     let mut upright = zeroed(samples.len())?;
-    for (y, row) in samples.chunks_exact(width * channels).enumerate() {
-        let y = if matches!(orientation, 3 | 4 | 6 | 7) { height - 1 - y } else { y };
-        for (x, pixel) in row.chunks_exact(channels).enumerate() {
-            let x = if matches!(orientation, 2 | 3 | 7 | 8) { width - 1 - x } else { x };
-            let index = if orientation > 4 { x * height + y } else { y * width + x };
-            upright[index * channels..][..channels].copy_from_slice(pixel);
+    let (source, target) = (samples.as_chunks::<CHANNELS>().0, upright.as_chunks_mut().0);
+    let (band, strides) = if orientation > 4 { (TURNED_ROWS, [height, 1]) } else { (1, [1, width]) };
+    for top in (0..height).step_by(band) {
+        for x in 0..width {
+            let to_x = if matches!(orientation, 2 | 3 | 7 | 8) { width - 1 - x } else { x };
+            for y in top..height.min(top + band) {
+                let to_y = if matches!(orientation, 3 | 4 | 6 | 7) { height - 1 - y } else { y };
+                target[to_x * strides[0] + to_y * strides[1]] = source[y * width + x];
+            }
         }
     }
     Ok(upright)

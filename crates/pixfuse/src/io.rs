@@ -20,17 +20,15 @@
 //! ```
 
 use crate::error::{ensure, invalid};
+use crate::magick::SLACK;
 use crate::{ChannelOrder, DType, Error, ErrorKind, GrayMethod, Image, Result, Shape};
 use pixfuse_codecs::{Frame, Samples};
+use std::borrow::Borrow;
 use std::path::Path;
 
 pub use pixfuse_codecs::{
     DecodeOptions, EncodeOptions, Format, FrameInfo, Info, Limits, Metadata, PngColor, Resolution, ResolutionUnit,
 };
-
-/// Added before rounding, as a fraction of white, so that halves go up as in ImageMagick. It is four f32 steps, since
-/// a value that is a half on paper may arrive a little short of it.
-const HALF_UP: f64 = 4.0 * f32::EPSILON as f64;
 
 /// One picture, page or animation frame of a file, as stored: its orientation is noted, not applied.
 #[derive(Clone, Debug)]
@@ -81,7 +79,8 @@ impl<'a> Picture<'a> {
             9..=16 => DType::U16,
             _ => return image.convert(DType::F32),
         };
-        image.convert_scaled(stored, stored.white(), stored.white() * HALF_UP)
+        // The slack makes halves go up, as in ImageMagick.
+        image.convert_scaled(stored, stored.white(), stored.white() * SLACK)
     }
 
     fn from_frame(Frame { width, height, channels, samples, metadata }: Frame) -> Result<Self> {
@@ -136,20 +135,27 @@ pub fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Vec<Picture<'stat
 
 /// Computes pictures and encodes them as one file.
 ///
-/// What the format cannot hold is converted: samples are rounded and clamped, alpha is dropped, and without an
-/// orientation tag the pixels are turned upright. Fails as [`Picture::to_stored`] does, and for several pictures
+/// What the format cannot hold is converted: samples are rounded and clamped, alpha is dropped, and an orientation
+/// or a profile is applied to the pixels. Fails as [`Picture::to_stored`] does, and for several pictures
 /// unless the format [holds frames](Format::can_hold_frames).
+///
+/// Pictures that are passed by value release what they were computed from before the encoder starts.
 ///
 /// ```
 /// # use pixfuse::{Image, io::{self, EncodeOptions, Format}};
 /// let image = Image::from_slice(&[-1.0f32, 0.5, 7.0], (1, 3))?;
 /// let options = EncodeOptions { depth: Some(8), ..EncodeOptions::default() };
-/// let file = io::encode(&[image.into()], Format::Png, &options)?;
+/// let file = io::encode([io::Picture::from(image)], Format::Png, &options)?;
 /// assert_eq!(io::decode(&file, &Default::default())?[0].image.to_vec::<u8>()?, [0, 128, 255]);
 /// # Ok::<(), pixfuse::Error>(())
 /// ```
-pub fn encode(pictures: &[Picture], format: Format, options: &EncodeOptions) -> Result<Vec<u8>> {
-    let frames = pictures.iter().map(|picture| picture.to_frame(format, options)).collect::<Result<Vec<_>>>()?;
+pub fn encode<'a>(
+    pictures: impl IntoIterator<Item = impl Borrow<Picture<'a>>>,
+    format: Format,
+    options: &EncodeOptions,
+) -> Result<Vec<u8>> {
+    let frames = pictures.into_iter().map(|picture| picture.borrow().to_frame(format, options));
+    let frames = frames.collect::<Result<Vec<_>>>()?;
     Ok(pixfuse_codecs::encode(&frames.iter().map(Frame::as_ref).collect::<Vec<_>>(), format, options)?)
 }
 

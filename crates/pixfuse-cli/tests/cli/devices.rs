@@ -56,3 +56,41 @@ fn the_first_example_of_the_help_runs() {
     assert_eq!(folder.names(), ["card.png"]);
     assert_eq!(folder.pixfuse("--version"), concat!("pixfuse ", env!("CARGO_PKG_VERSION"), "\n"));
 }
+
+#[test]
+fn every_option_gives_the_same_bytes_on_every_device_and_unfused() {
+    let folder = Folder::new();
+    folder.pixfuse("-size 203x117 testcard: -alpha on -channel A -seed 1 +noise Gaussian in.png");
+    folder.pixfuse("-size 5x5 testcard: table.png");
+    let listing = folder.pixfuse("--list-devices");
+    for edits in [
+        "-resize 61% -sharpen 0x1 -level 5%,90%,1.2",
+        "-thumbnail 30x30 -background none -gravity Center -extent 40x40 -border 2",
+        "-region 90x50+20+10 -blur 0x3 +region -unsharp 0x1 -crop 150x100+9+9 -transverse -depth 5",
+        "-resize 130% -alpha remove -fill red -colorize 20 -write-mask table.png -threshold 50% table.png -clut",
+    ] {
+        succeed(folder.command(&format!("in.png {edits} unfused.pam")).env("PIXFUSE_FUSE", "0"));
+        for device in listing.lines().filter_map(|line| line.split(' ').next()) {
+            folder.pixfuse(&format!("--device {device} in.png {edits} out.pam"));
+            assert_eq!(folder.difference("unfused.pam", "out.pam").0, 0.0, "{device}: {edits}");
+        }
+    }
+}
+
+#[test]
+fn everyday_edits_take_one_pass() {
+    let folder = Folder::new();
+    folder.pixfuse("-size 640x480 testcard: in.ppm");
+    folder.pixfuse("in.ppm -alpha on in.pam");
+    for edits in [
+        "-resize 25% -sharpen 0x1",
+        "-rotate 90 -resize 50% -unsharp 0x1 -colorspace Gray",
+        "-thumbnail 64x64^ -gravity Center -extent 64x64 -border 2",
+        "-region 99x99+9+9 -blur 0x5",
+    ] {
+        for input in ["in.ppm", "in.pam"] {
+            let plan = folder.pixfuse(&format!("--explain {input} {edits} out.png"));
+            assert_eq!(plan.lines().count(), 1, "{input} {edits}: {plan}");
+        }
+    }
+}

@@ -1,19 +1,21 @@
 //! Names, streams, frames and what carries over.
 
 use crate::support::{Folder, succeed};
-use pixfuse::io::{self, Format, Metadata, Picture};
+use pixfuse::io::{self, Format, Metadata, Picture, Resolution, ResolutionUnit};
 use pixfuse::{DType, Image};
 use std::fs::File;
 use std::process::Stdio;
+
+/// One entry: the camera's make is "abc".
+const EXIF: &[u8] = b"II*\0\x08\0\0\0\x01\0\x0f\x01\x02\0\x04\0\0\0abc\0\0\0\0\0";
 
 #[test]
 fn depth_alpha_and_metadata_carry_over() {
     let folder = Folder::new();
     let mut profile = vec![0; 132];
     profile[16..20].copy_from_slice(b"RGB ");
-    // One entry: the camera's make is "abc".
-    let exif = b"II*\0\x08\0\0\0\x01\0\x0f\x01\x02\0\x04\0\0\0abc\0\0\0\0\0".to_vec();
-    let metadata = Metadata { orientation: 6, icc_profile: Some(profile), exif: Some(exif), ..Metadata::default() };
+    let metadata =
+        Metadata { orientation: 6, icc_profile: Some(profile), exif: Some(EXIF.to_vec()), ..Metadata::default() };
     let image = Image::from_slice(&[1u16, 300, 40_000, 65_534], (1, 1, 4)).unwrap();
     Picture { image, metadata: metadata.clone() }.write(folder.path("in.png")).unwrap();
 
@@ -58,7 +60,7 @@ fn every_frame_is_written() {
     folder.write_row("a.png", 1, &[10]);
     folder.write_row("b.png", 1, &[20]);
     folder.pixfuse("a.png b.png both.tif");
-    assert_eq!(io::read_frames(folder.path("both.tif"), &Default::default()).unwrap().len(), 2);
+    assert_eq!(folder.frames("both.tif").len(), 2);
     assert!(io::read(folder.path("both.tif")).is_err());
 
     for command in ["both.tif -negate page.png", "both.tif page%02d.tif", "both.tif[1] last.png"] {
@@ -100,4 +102,66 @@ fn awkward_names_work_in_place() {
     folder.pixfuse("photo[1].png jpg:misnamed.png");
     folder.pixfuse("misnamed.png bare");
     assert_eq!(Format::sniff(&folder.bytes("bare")), Some(Format::Jpeg));
+}
+
+/// A photo of two pixels that is shown turned, with a profile whose red is sRGB's green.
+fn write_tagged(folder: &Folder) {
+    let mut swapped = moxcms::ColorProfile::new_srgb();
+    std::mem::swap(&mut swapped.red_colorant, &mut swapped.green_colorant);
+    swapped.cicp = None;
+    let metadata = Metadata {
+        orientation: 8,
+        icc_profile: Some(swapped.encode().unwrap()),
+        exif: Some(EXIF.to_vec()),
+        resolution: Some(Resolution { x: 300.0, y: 300.0, unit: ResolutionUnit::Inch }),
+        ..Metadata::default()
+    };
+    let image = Image::from_slice(&[65_535u16, 0, 0, 0, 0, 65_535], (1, 2, 3)).unwrap();
+    Picture { image, metadata }.write(folder.path("in.tif")).unwrap();
+}
+
+#[test]
+fn a_format_without_tags_gets_the_picture_as_it_is_shown() {
+    let folder = Folder::new();
+    write_tagged(&folder);
+    for output in ["out.bmp", "out.gif", "out.ppm"] {
+        folder.pixfuse(&format!("in.tif -depth 8 {output}"));
+        assert_eq!(folder.read(output).image.shape(), (2, 1, 3).into(), "{output}");
+        assert_eq!(folder.samples(output), [0.0, 0.0, 255.0, 0.0, 255.0, 0.0], "{output}");
+    }
+}
+
+#[test]
+fn stripping_removes_metadata_and_leaves_the_picture_upright() {
+    let folder = Folder::new();
+    write_tagged(&folder);
+    for (edit, keeps_profile) in [("-strip", false), ("-thumbnail 100%", true), ("-strip -auto-orient", false)] {
+        for output in ["out.png", "out.tif", "out.jpg", "out.webp"] {
+            folder.pixfuse(&format!("in.tif {edit} {output}"));
+            let Picture { image, metadata } = folder.read(output);
+            assert_eq!((image.shape(), metadata.orientation), ((2, 1, 3).into(), 1), "{edit} {output}");
+            assert_eq!((metadata.exif, metadata.icc_profile.is_some()), (None, keeps_profile), "{edit} {output}");
+            assert_eq!(metadata.resolution.is_some(), output != "out.webp", "{edit} {output}");
+        }
+        assert_eq!(folder.read("out.png").image.dtype(), if keeps_profile { DType::U8 } else { DType::U16 });
+    }
+}
+
+#[test]
+fn auto_orient_resets_the_tag_and_gray_loses_a_colour_profile() {
+    let folder = Folder::new();
+    write_tagged(&folder);
+    folder.pixfuse("in.tif -auto-orient -colorspace Gray out.png");
+    let Picture { image, metadata } = folder.read("out.png");
+    assert_eq!((image.shape(), metadata.orientation, metadata.icc_profile), ((2, 1, 1).into(), 1, None));
+    assert!(metadata.exif.is_some());
+}
+
+#[test]
+fn a_table_reaches_every_frame() {
+    let folder = Folder::new();
+    folder.write_row("in.png", 1, &[51]);
+    folder.write_row("table.png", 1, &[100, 200]);
+    folder.pixfuse("in.png in.png table.png -clut out.png");
+    assert_eq!(["out-0.png", "out-1.png"].map(|name| folder.samples(name)), [[120.0], [120.0]]);
 }

@@ -6,5 +6,7 @@ mod against_magick;
 mod devices;
 mod errors;
 mod files;
+mod mogrify;
 mod operators;
+mod oracle;
 mod support;

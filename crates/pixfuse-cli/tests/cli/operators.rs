@@ -64,3 +64,41 @@ fn we_differ_from_magick_on_purpose() {
     assert_eq!(result(4, &[100; 20], "-bilateral-blur 3"), [100; 20]);
     assert_eq!(result(3, &[255, 0, 0], "-define modulate:colorspace=HWB -modulate 100,100,33.33"), [0, 0, 255]);
 }
+
+#[test]
+fn a_region_holds_the_full_blur_and_nothing_else_changes() {
+    let row = [0, 0, 0, 240, 0, 0, 90];
+    let whole = result(1, &row, "-blur 0x1");
+    assert_eq!(result(1, &row, "-region 2x1+1+0 -blur 0x1"), [0, whole[1], whole[2], 240, 0, 0, 90]);
+    assert_eq!(
+        result(3, &[200, 100, 50, 200, 100, 50], "-region 1x1+1+0 -colorspace Gray"),
+        [200, 100, 50, 118, 118, 118]
+    );
+    assert_eq!(result(2, &[10, 20, 30, 40], "-region 1x1+1+0 -negate"), [10, 20, 225, 215]);
+}
+
+#[test]
+fn transparent_pixels_tint_nothing() {
+    let row = [[255, 0, 0, 0], [0, 0, 200, 255]].repeat(4).concat();
+    for edits in ["-resize 50%x100%", "-thumbnail 2x1!", "-blur 0x2", "-gaussian-blur 0x2"] {
+        assert!(result(4, &row, edits).chunks(4).all(|pixel| pixel[..3] == [0, 0, 200]), "{edits}");
+    }
+    assert_eq!(result(4, &row, "-channel RGB -blur 0x2")[..8], [0, 0, 200, 0, 0, 0, 200, 255]);
+}
+
+#[test]
+fn channels_are_gained_only_when_a_colour_needs_them() {
+    assert_eq!(result(1, &[9], "-border 1x0"), [223, 9, 223]);
+    assert_eq!(result(1, &[9], "-background none -extent 2x1"), [9, 255, 0, 0]);
+    assert_eq!(result(1, &[9], "-background red -extent 2x1"), [9, 9, 9, 255, 0, 0]);
+    assert_eq!(result(2, &[9, 0], "-background red -alpha remove"), [255, 0, 0]);
+    assert_eq!(result(2, &[9, 7], "-alpha off -alpha on"), [9, 255]);
+}
+
+#[test]
+fn a_crop_that_misses_warns_and_gives_one_clear_pixel() {
+    let folder = Folder::new();
+    let output = folder.command("-size 9 testcard: -crop 5x5+20+0 out.png").output().unwrap();
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("misses the image"));
+    assert_eq!(folder.samples("out.png"), [255.0, 255.0, 255.0, 0.0]);
+}

@@ -51,6 +51,10 @@ impl Folder {
         io::read(self.path(name)).unwrap()
     }
 
+    pub fn frames(&self, name: &str) -> Vec<Picture<'static>> {
+        io::read_frames(self.path(name), &Default::default()).unwrap()
+    }
+
     pub fn bytes(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.path(name)).unwrap()
     }

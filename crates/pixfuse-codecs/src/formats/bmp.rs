@@ -28,7 +28,8 @@ impl Codec for Bmp {
     fn decode(&self, bytes: &[u8], infos: &[FrameInfo], _: Range<usize>) -> Result<Vec<Frame>> {
         let mut decoder = BmpDecoder::new(Cursor::new(bytes)).map_err(read_error)?;
         let icc_profile = decoder.icc_profile().map_err(read_error)?;
-        let metadata = Metadata { icc_profile, resolution: read_resolution(bytes), ..Metadata::default() };
+        let is_indexed = decoder.get_palette().is_some();
+        let metadata = Metadata { icc_profile, is_indexed, resolution: read_resolution(bytes), ..Metadata::default() };
         Ok(vec![Frame::new(infos[0], read_samples(decoder)?, metadata)])
     }
 

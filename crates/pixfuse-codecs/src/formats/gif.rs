@@ -51,6 +51,7 @@ impl Codec for Gif {
                 canvas.show(&Patch { left, top, width, rgba: &rgba, blend: true, disposal: disposal(&patch) })?;
             if index >= wanted.start {
                 let metadata = Metadata {
+                    is_indexed: true,
                     icc_profile: decoder.icc_profile().map(<[u8]>::to_vec),
                     delay_ms: u32::from(patch.delay) * 10,
                     play_count: match decoder.repeat() {

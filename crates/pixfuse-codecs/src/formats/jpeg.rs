@@ -12,7 +12,7 @@ use super::{Codec, jpeg_quality};
 use crate::prepare::Prepared;
 use crate::sample::{Sample, map_samples, zeroed};
 use crate::{EncodeOptions, Error, Frame, FrameInfo, Metadata, Resolution, ResolutionUnit, Result, Samples};
-use crate::{cmyk, exif_block, ycbcr};
+use crate::{exif_block, profile, ycbcr};
 
 const DEFAULT_QUALITY: u8 = 92;
 const FULL_CHROMA_FROM_QUALITY: u8 = 90;
@@ -30,16 +30,19 @@ impl Codec for Jpeg {
             3 | 4 => 3,
             count => return Err(Error::unsupported(format!("{count} components"))),
         };
-        Ok(vec![FrameInfo::new(header.width.into(), header.height.into(), channels, header.precision)])
+        let info = FrameInfo::new(header.width.into(), header.height.into(), channels, header.precision);
+        Ok(vec![FrameInfo { is_cmyk: header.components.len() == 4, ..info }])
     }
 
     fn decode(&self, bytes: &[u8], infos: &[FrameInfo], _: Range<usize>) -> Result<Vec<Frame>> {
         let (info, markers) = (infos[0], read_markers(bytes)?);
         let metadata = read_metadata(&markers);
         let samples = match (markers.frame.precision, markers.frame.components.len()) {
-            (8, 4) => {
-                Samples::U8(cmyk::to_rgb(&decode_inks(bytes, info, &markers)?, 4, metadata.icc_profile.as_deref())?)
-            }
+            (8, 4) => Samples::U8(profile::inks_to_rgb(
+                &decode_inks(bytes, info, &markers)?,
+                4,
+                metadata.icc_profile.as_deref(),
+            )?),
             // The faster library misses a progressive scan that ends early, and gains little on such files.
             (8, _) if markers.frame.is_progressive => Samples::U8(decode_any(bytes, pixel_format(info.channels))?),
             (8, count) => {
@@ -151,6 +154,7 @@ fn read_metadata(markers: &JpegMetadata) -> Metadata {
         icc_profile: libjpeg_turbo_rs::common::icc::reassemble_icc_profile(&markers.icc_chunks),
         resolution: exif.resolution.or(jfif.filter(|_| markers.saw_jfif_marker)),
         jpeg_quality: jpeg_quality::estimate(markers.quant_tables.iter().flatten().map(|table| &table.values)),
+        is_indexed: markers.frame.components.len() == 1,
         ..exif
     }
 }

@@ -151,6 +151,8 @@ fn read_metadata(header: &png::Info) -> Metadata {
             chromaticities: header.chrm_chunk.map(|c| [c.white, c.red, c.green, c.blue].map(scaled)),
             srgb_intent: header.srgb.map(|intent| intent as u8),
         },
+        is_indexed: matches!(header.color_type, ColorType::Indexed | ColorType::Grayscale)
+            && header.bit_depth != BitDepth::Sixteen,
         play_count: header.animation_control.map_or(0, |animation| animation.num_plays),
         ..exif
     }

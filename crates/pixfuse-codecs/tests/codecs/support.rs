@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 
 use pixfuse_codecs::{EncodeOptions, Format, Frame, Metadata, Samples, decode, encode};
 
+const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared");
+
 pub const FORMATS: [Format; 11] = {
     use Format::*;
     [Png, Jpeg, Tiff, WebP, Bmp, Gif, Pbm, Pgm, Ppm, Pam, Pnm]
@@ -46,7 +48,7 @@ pub fn identify(file: &[u8], format: &str) -> String {
 
 /// The name and content of each image in `../shared/images`.
 pub fn sample_files() -> Vec<(String, Vec<u8>)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/images");
+    let root = Path::new(std::env::var("PIXFUSE_TEST_SHARED").as_deref().unwrap_or(SHARED)).join("images");
     let Ok(folders) = root.read_dir() else {
         report_skip("../shared/images is missing");
         return Vec::new();

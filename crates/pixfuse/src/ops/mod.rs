@@ -19,6 +19,7 @@ mod layout;
 mod linear;
 mod logic;
 mod lut;
+pub mod magick;
 mod math;
 mod matrices;
 mod median;

@@ -8,6 +8,7 @@ mod write;
 use std::ops::Range;
 
 use tiff::TiffError;
+use tiff::tags::PhotometricInterpretation;
 
 use super::Codec;
 use crate::prepare::Prepared;
@@ -28,7 +29,8 @@ impl Codec for Tiff {
         for page in pages {
             decoder.seek_to_image(page.directory_index)?;
             let exif = if page.directory_index == 0 { exif_block::read(Some(bytes)).exif } else { None };
-            let metadata = Metadata { exif, ..page::read_metadata(&mut decoder) };
+            let is_indexed = page.photometric == PhotometricInterpretation::RGBPalette;
+            let metadata = Metadata { exif, is_indexed, ..page::read_metadata(&mut decoder) };
             let samples = pixels::read(&mut decoder, page, metadata.icc_profile.as_deref())?;
             frames.push(Frame::new(page.info, samples, metadata));
         }

@@ -102,7 +102,7 @@ fn describe(decoder: &mut Decoder, directory_index: usize) -> Result<Page> {
     Ok(Page {
         directory_index,
         directory_offset: decoder.ifd_pointer().map_or(0, |pointer| pointer.0 as usize),
-        info: FrameInfo::new(width, height, channels, bits),
+        info: FrameInfo { is_cmyk: photometric == Photometric::CMYK, ..FrameInfo::new(width, height, channels, bits) },
         photometric,
         stored_channels,
         stored_bits,

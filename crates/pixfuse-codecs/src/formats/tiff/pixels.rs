@@ -6,7 +6,7 @@ use tiff::tags::{CompressionMethod, PhotometricInterpretation as Photometric, Ta
 use super::fax3;
 use super::page::{Decoder, Page, number};
 use crate::sample::{Sample, level_step, map_pixels, map_samples, unpack, zeroed};
-use crate::{Error, Result, Samples, cmyk, ycbcr};
+use crate::{Error, Result, Samples, profile, ycbcr};
 
 pub(super) fn read(decoder: &mut Decoder, page: &Page, profile: Option<&[u8]>) -> Result<Samples> {
     let is_fax3 = number(decoder, Tag::Compression) == Some(CompressionMethod::Fax3.to_u16().into());
@@ -91,7 +91,7 @@ fn to_rgb<T: Sample>(mut samples: Vec<T>, page: &Page, profile: Option<&[u8]>) -
         }
     }
     if page.photometric == Photometric::CMYK {
-        cmyk::to_rgb(&samples, page.stored_channels, profile)
+        profile::inks_to_rgb(&samples, page.stored_channels, profile)
     } else {
         Ok(samples)
     }
