@@ -76,25 +76,23 @@ pub(crate) fn cast<T: Sample>(samples: SamplesRef<'_>) -> Result<Cow<'_, [T]>> {
     }))
 }
 
-/// The distance between neighbouring levels of 1, 2, 4 or 8 bits on the 8-bit scale.
-pub(crate) fn level_step(bits: u8) -> u8 {
-    u8::MAX / (u8::MAX >> (8 - bits))
-}
-
 /// Packs 8-bit gray into 1, 2 or 4 bits, with each row starting on a byte. Gives `None` if that would lose anything.
 pub(crate) fn pack(gray: &[u8], width: usize, bits: u8) -> Option<Vec<u8>> {
-    let step = level_step(bits);
+    // The distance between neighbouring levels.
+    let step = u8::MAX / (u8::MAX >> (8 - bits));
     let pack_byte = |group: &[u8]| (1..).zip(group).fold(0, |byte, (n, value)| byte | (value / step) << (8 - n * bits));
     let groups = gray.chunks_exact(width).flat_map(|row| row.chunks(usize::from(8 / bits)));
     gray.iter().all(|value| value % step == 0).then(|| groups.map(pack_byte).collect())
 }
 
-/// Gives each value of 1, 2 or 4 bits a byte of its own, unscaled.
-pub(crate) fn unpack(packed: &[u8], row_samples: usize, bits: u8) -> Result<Vec<u8>> {
+/// Gives each value of up to 16 bits, stored with the highest first, a sample of its own, unscaled. It must fit `T`.
+pub(crate) fn unpack<T: Sample + TryFrom<u32>>(packed: &[u8], row_samples: usize, bits: u8) -> Result<Vec<T>> {
     let bits = usize::from(bits);
     map_pixels(packed, (row_samples * bits).div_ceil(8), row_samples, |source, row| {
         for (x, value) in row.iter_mut().enumerate() {
-            *value = source[x * bits / 8] << (x * bits % 8) >> (8 - bits);
+            let byte = |after: usize| source.get(x * bits / 8 + after).copied().unwrap_or(0);
+            let word = u32::from_be_bytes([byte(0), byte(1), byte(2), 0]);
+            *value = T::try_from(word << (x * bits % 8) >> (32 - bits)).unwrap_or(T::WHITE);
         }
     })
 }

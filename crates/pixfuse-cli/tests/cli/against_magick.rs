@@ -265,7 +265,7 @@ fn regions_and_masks() {
         "-region 40x30+10+5 -gaussian-blur 0x3",
         "-region 40x30+10+5 -region 9x9+0+0 -threshold 50% -flop",
         "-write-mask mask.png -negate +write-mask -gamma 1.4",
-        "-write-mask mask.png -flop -level 9%,71%",
+        "-write-mask mask.png -flop -gamma 0.6",
     ];
     compare(&folder, &["rgb8.png", "rgb16.png"], &edits);
 }

@@ -64,6 +64,10 @@ fn variants_written_by_magick_read_back_alike() {
         (2, "pam"),
         (2, "-depth 8 tiff"),
         (1, "-depth 4 tiff"),
+        (3, "-depth 1 tiff"),
+        (4, "-depth 4 -compress lzw -define tiff:predictor=1 tiff"),
+        (3, "-define tiff:tile-geometry=16x16 -interlace plane -compress lzw tiff"),
+        (4, "-define tiff:tile-geometry=32x16 -interlace plane -depth 8 -define tiff:endian=msb tiff"),
         (4, "-interlace plane -compress zip tiff"),
         (3, "-depth 8 -compress RLE ( +clone -rotate 90 ) tiff"),
         (3, "-define quantum:format=floating-point -depth 64 tiff"),
@@ -74,6 +78,12 @@ fn variants_written_by_magick_read_back_alike() {
         (1, "-monochrome -compress Fax -define tiff:rows-per-strip=4 tiff"),
     ];
     let rounded = [
+        (1, "-depth 3 tiff"),
+        (2, "-depth 6 -compress RLE tiff"),
+        (1, "-depth 10 tiff"),
+        (3, "-depth 12 -define tiff:endian=msb -define tiff:rows-per-strip=4 -compress zip tiff"),
+        (4, "-depth 14 -define tiff:tile-geometry=16x16 tiff"),
+        (3, "-depth 12 -interlace plane tiff"),
         (3, "-colorspace CMYK jpeg"),
         (3, "-colorspace CMYK -sampling-factor 2x2,1x1,1x1,1x1 jpeg"),
         (3, "-colorspace CMYK -sampling-factor 2x2,1x1,1x1,2x2 -interlace JPEG jpeg"),

@@ -1,5 +1,6 @@
 //! TIFF. The `tiff` crate reads it; the EXIF writer writes it, since EXIF data is a TIFF without the pixels.
 
+mod chunks;
 mod fax3;
 mod page;
 mod pixels;

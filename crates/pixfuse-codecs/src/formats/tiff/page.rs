@@ -21,6 +21,8 @@ pub(super) struct Page {
     pub photometric: Photometric,
     /// The channels that the codec delivers: inks or palette indices count as they are stored.
     pub stored_channels: usize,
+    /// 1 if those are interleaved.
+    pub planes: usize,
     pub stored_bits: u8,
     pub is_float: bool,
     pub is_premultiplied: bool,
@@ -93,8 +95,8 @@ fn describe(decoder: &mut Decoder, directory_index: usize) -> Result<Page> {
         _ if photometric == Photometric::YCbCr && stored_bits != 8 => {
             return Err(Error::unsupported("YCbCr of other than 8 bits"));
         }
-        (1, 1 | 2 | 4 | 8) if is_palette => (8, false),
-        (1, 1 | 2 | 4 | 8 | 16 | 32) if !is_palette => (stored_bits, false),
+        (1, 1..=8) if is_palette => (8, false),
+        (1, 1..=16 | 32) if !is_palette => (stored_bits, false),
         (3, 16 | 32 | 64) if !is_palette => (32, true),
         (2, _) => return Err(Error::unsupported("signed samples")),
         _ => return Err(Error::unsupported(format!("{photometric:?} samples of {stored_bits} bits"))),
@@ -105,6 +107,7 @@ fn describe(decoder: &mut Decoder, directory_index: usize) -> Result<Page> {
         info: FrameInfo { is_cmyk: photometric == Photometric::CMYK, ..FrameInfo::new(width, height, channels, bits) },
         photometric,
         stored_channels,
+        planes: if number(decoder, Tag::PlanarConfiguration) == Some(2) { stored_channels } else { 1 },
         stored_bits,
         is_float,
         is_premultiplied: channels.is_multiple_of(2) && number(decoder, Tag::ExtraSamples) == Some(1),
