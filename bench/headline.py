@@ -12,6 +12,7 @@ from timing import Row, Work, against_best, median_seconds
 import pixfuse
 
 COLOUR = (10, 20, 30)
+SIZE_8K = 4320, 7680
 NOISE_SIGMA = 255 * 5 / 64
 
 
@@ -70,10 +71,13 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
 
     found.append(row("LUT, gray", look_up, look_up, 0, {}, 2 * pixels))
     if on_gpu:
-        frame = reference.inputs.u8x3
+        frame = libraries("cpu", SIZE_8K)[1].inputs.u8x3
+        assert_agree("upload and download", pixfuse.UMat(frame, device=device), frame, 0)
         their_trip = {peer_name: lambda: cv2.UMat(frame).get()}
         found.append(
-            against_best("upload and download", lambda: pixfuse.UMat(frame, device=device).get(), their_trip, seconds)
+            against_best(
+                "upload and download, 8K", lambda: pixfuse.UMat(frame, device=device).get(), their_trip, seconds
+            )
         )
     return found
 

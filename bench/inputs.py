@@ -15,12 +15,24 @@ Size = tuple[int, int]
 
 @cache
 def _array(name: str, size: Size) -> Any:
-    """Named as type, channels and a letter that tells images apart: `u8x3`, `f32x1b`. Or `mask`, or `table`."""
+    """Named as type, channels and a letter that tells images apart: `u8x3`, `f32x1b`.
+
+    Or `mask`, `table`, `frame` for 4:2:0 video, `unit` for float colour, or `map_x` and `map_y` for a lens.
+    """
     rng = np.random.default_rng(list(name.encode()))
     if name == "table":
         return rng.permutation(256).astype(np.uint8).reshape(1, 256)
     if name == "mask":
         return rng.integers(0, 2, size, dtype=np.uint8)
+    if name == "frame":
+        return rng.integers(0, 256, (size[0] // 2 * 3, size[1] // 2 * 2), dtype=np.uint8)
+    if name == "unit":
+        return rng.random((*size, 3), dtype=np.float32)
+    if name in ("map_x", "map_y"):
+        centre = np.reshape(size, (2, 1, 1)) / 2
+        offsets = np.indices(size) - centre
+        bent = centre + offsets * (1 - 0.05 * ((offsets / centre) ** 2).sum(0))
+        return bent[int(name == "map_x")].astype(np.float32)
     kind, channels = name.split("x")
     shape = size if channels[0] == "1" else (*size, int(channels[0]))
     dtype = np.dtype(f"{kind[0]}{int(kind[1:]) // 8}")

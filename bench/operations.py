@@ -12,6 +12,17 @@ import pixfuse
 
 Call = Callable[[Any, Inputs], Any]
 MIX = np.array([[0.5, 0.3, 0.1, 4], [0.1, 0.7, 0.2, 0], [0.3, 0.1, 0.5, 9]])
+TAPS = np.array([1, 3, 6, 9, 7, 2, 1], np.float32) / 29
+SHARPEN = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], np.float32)
+STREAK = (np.eye(7, dtype=np.float32) + 0.1) / 11.9
+SQUARES = {side: np.ones((side, side), np.uint8) for side in (3, 15, 101)}
+ELLIPSE = pixfuse.getStructuringElement(pixfuse.MORPH_ELLIPSE, (9, 9))
+TURNS = np.stack([pixfuse.getRotationMatrix2D((320, 180), 10 + angle, 1.1) for angle in range(16)])
+TURN = TURNS[0]
+CORNERS = np.array([(0, 0), (1920, 0), (1920, 1080), (0, 1080)], np.float32)
+MOVED = np.array([(90, 40), (1800, -30), (1990, 1100), (-20, 1000)], np.float32)
+TILT = pixfuse.getPerspectiveTransform(CORNERS, MOVED)
+CROP_SIZE = 224, 224
 
 
 @dataclass
@@ -23,6 +34,27 @@ class Case:
 
 
 MORE_EXACT = "more exact than OpenCV"
+
+
+def _converting(image: str, conversion: str, tolerance: float = 0) -> Case:
+    code = getattr(pixfuse, f"COLOR_{conversion}")
+    return Case(lambda cv, x: cv.cvtColor(getattr(x, image), code), tolerance)
+
+
+def _resizing(image: str, factor: float, method: str) -> Case:
+    code, tolerance = getattr(pixfuse, f"INTER_{method}"), int(image.startswith("u") and "NEAREST" not in method)
+    return Case(lambda cv, x: cv.resize(getattr(x, image), None, fx=factor, fy=factor, interpolation=code), tolerance)
+
+
+def _rectangles(size: Size) -> list[tuple[int, int, int, int]]:
+    rows, cols = size
+    return [(cols * n // 24, rows * n // 32, cols // 8 + n * cols // 128, rows // 3) for n in range(16)]
+
+
+def _cropped(cv: Any, image: Any, rectangle: tuple[int, int, int, int]) -> Any:
+    x, y, width, height = rectangle
+    return image[y : y + height, x : x + width] if isinstance(image, np.ndarray) else cv.UMat(image, rectangle)
+
 
 CASES: dict[str, Case] = {
     "add u8x3": Case(lambda cv, x: cv.add(x.u8x3, x.u8x3b)),
@@ -127,11 +159,98 @@ CASES: dict[str, Case] = {
     "mulSpectrums f32x2": Case(lambda cv, x: cv.mulSpectrums(x.f32x2, x.f32x2b, 0)),
     "mulSpectrums packed f32": Case(lambda cv, x: cv.mulSpectrums(x.f32x1, x.f32x1b, 0)),
     "dft f32x2": Case(lambda cv, x: cv.dft(x.f32x2), note="on the host"),
+    "cvtColor BGR2GRAY u8": _converting("u8x3", "BGR2GRAY"),
+    "cvtColor BGR2GRAY u16": _converting("u16x3", "BGR2GRAY"),
+    "cvtColor BGR2GRAY f32": _converting("unit", "BGR2GRAY"),
+    "cvtColor GRAY2BGR u8": _converting("u8x1", "GRAY2BGR"),
+    "cvtColor BGR2RGB u8": _converting("u8x3", "BGR2RGB"),
+    "cvtColor BGR2BGRA u8": _converting("u8x3", "BGR2BGRA"),
+    "cvtColor BGRA2BGR u8": _converting("u8x4", "BGRA2BGR"),
+    "cvtColor BGR2HSV u8": _converting("u8x3", "BGR2HSV"),
+    "cvtColor BGR2HSV f32": _converting("unit", "BGR2HSV", 0.01),
+    "cvtColor HSV2BGR u8": _converting("u8x3", "HSV2BGR", 1),
+    "cvtColor BGR2HLS u8": _converting("u8x3", "BGR2HLS", 1),
+    "cvtColor HLS2BGR u8": _converting("u8x3", "HLS2BGR", 1),
+    "cvtColor BGR2YCrCb u8": _converting("u8x3", "BGR2YCrCb"),
+    "cvtColor YCrCb2BGR u8": _converting("u8x3", "YCrCb2BGR"),
+    "cvtColor BGR2YUV f32": _converting("unit", "BGR2YUV"),
+    "cvtColor YUV2BGR u8": _converting("u8x3", "YUV2BGR"),
+    "cvtColor BGR2Lab u8": _converting("u8x3", "BGR2Lab", 1),
+    "cvtColor Lab2BGR u8": _converting("u8x3", "Lab2BGR"),
+    "cvtColor BGR2Lab f32": _converting("unit", "BGR2Lab", 0.68),
+    "cvtColor Lab2BGR f32": _converting("f32x3", "Lab2BGR", 1e-4),
+    "cvtColor NV12 to BGR": _converting("frame", "YUV2BGR_NV12"),
+    "cvtColor I420 to BGR": _converting("frame", "YUV2BGR_I420"),
+    "threshold u8": Case(lambda cv, x: cv.threshold(x.u8x1, 100, 255, cv.THRESH_BINARY)),
+    "threshold f32": Case(lambda cv, x: cv.threshold(x.f32x1, 9, 0, cv.THRESH_TOZERO)),
+    "threshold Otsu u8": Case(lambda cv, x: cv.threshold(x.u8x1, 0, 255, cv.THRESH_OTSU)),
+    "accumulateWeighted u8x3": Case(lambda cv, x: cv.accumulateWeighted(x.u8x3, x.f32x3a, 0.05)),
     "GaussianBlur 5x5 u8x3": Case(lambda cv, x: cv.GaussianBlur(x.u8x3, (5, 5), 0), 1),
     "GaussianBlur 9x9 f32": Case(lambda cv, x: cv.GaussianBlur(x.f32x1, (9, 9), 2)),
-    "resize 0.4 u8x3": Case(lambda cv, x: cv.resize(x.u8x3, None, fx=0.4, fy=0.4), 1),
-    "resize 1.5 u8x3": Case(lambda cv, x: cv.resize(x.u8x3, None, fx=1.5, fy=1.5), 1),
+    "blur 3x3 u8x3": Case(lambda cv, x: cv.blur(x.u8x3, (3, 3))),
+    "blur 31x31 u8": Case(lambda cv, x: cv.blur(x.u8x1, (31, 31))),
+    "blur 101x101 u8": Case(lambda cv, x: cv.blur(x.u8x1, (101, 101)), 1),
+    "boxFilter 15x15 f32": Case(lambda cv, x: cv.boxFilter(x.f32x1, -1, (15, 15))),
+    "sepFilter2D 7x7 u8x3": Case(lambda cv, x: cv.sepFilter2D(x.u8x3, -1, TAPS, TAPS), 1),
+    "sepFilter2D 7x7 f32": Case(lambda cv, x: cv.sepFilter2D(x.f32x1, -1, TAPS, TAPS)),
+    "filter2D 3x3 u8x3": Case(lambda cv, x: cv.filter2D(x.u8x3, -1, SHARPEN), 1),
+    "filter2D 7x7 f32": Case(lambda cv, x: cv.filter2D(x.f32x1, -1, STREAK)),
+    "Sobel u8 to i16": Case(lambda cv, x: cv.Sobel(x.u8x1, cv.CV_16S, 1, 0)),
+    "Sobel 5x5 f32": Case(lambda cv, x: cv.Sobel(x.f32x1, -1, 0, 1, ksize=5)),
+    "Scharr u8 to f32": Case(lambda cv, x: cv.Scharr(x.u8x1, cv.CV_32F, 1, 0)),
+    "Laplacian u8 to i16": Case(lambda cv, x: cv.Laplacian(x.u8x1, cv.CV_16S)),
+    "Laplacian 5x5 f32": Case(lambda cv, x: cv.Laplacian(x.f32x1, -1, ksize=5)),
+    "erode 3x3 u8x3": Case(lambda cv, x: cv.erode(x.u8x3, None)),
+    "dilate 15x15 u8": Case(lambda cv, x: cv.dilate(x.u8x1, SQUARES[15])),
+    "dilate 101x101 u8": Case(lambda cv, x: cv.dilate(x.u8x1, SQUARES[101])),
+    "erode ellipse 9x9 f32": Case(lambda cv, x: cv.erode(x.f32x1, ELLIPSE)),
+    "morphologyEx open ellipse 9x9 u8": Case(lambda cv, x: cv.morphologyEx(x.u8x1, cv.MORPH_OPEN, ELLIPSE)),
+    "morphologyEx gradient 3x3 u8": Case(lambda cv, x: cv.morphologyEx(x.u8x1, cv.MORPH_GRADIENT, SQUARES[3])),
+    "medianBlur 3 u8x3": Case(lambda cv, x: cv.medianBlur(x.u8x3, 3)),
+    "medianBlur 5 u8": Case(lambda cv, x: cv.medianBlur(x.u8x1, 5)),
+    "medianBlur 5 f32": Case(lambda cv, x: cv.medianBlur(x.f32x1, 5)),
+    "medianBlur 9 u8": Case(lambda cv, x: cv.medianBlur(x.u8x1, 9)),
+    "medianBlur 21 u8": Case(lambda cv, x: cv.medianBlur(x.u8x1, 21)),
+    "getGaussianKernel": Case(lambda cv, x: cv.getGaussianKernel(15, 2.5)),
+    "getStructuringElement": Case(lambda cv, x: cv.getStructuringElement(cv.MORPH_ELLIPSE, (15, 15))),
+    "resize 0.4 u8x3": _resizing("u8x3", 0.4, "LINEAR"),
+    "resize 1.5 u8x3": _resizing("u8x3", 1.5, "LINEAR"),
+    "resize 0.5 f32": _resizing("f32x1", 0.5, "LINEAR"),
+    "resize linear exact 0.4 u8x3": _resizing("u8x3", 0.4, "LINEAR_EXACT"),
+    "resize nearest 1.5 u8x3": _resizing("u8x3", 1.5, "NEAREST"),
+    "resize nearest exact 2 u8x3": _resizing("u8x3", 2, "NEAREST_EXACT"),
+    "resize area 0.5 u8x3": _resizing("u8x3", 0.5, "AREA"),
+    "resize area 0.3 u8x3": _resizing("u8x3", 0.3, "AREA"),
+    "resize cubic 1.5 u8x3": _resizing("u8x3", 1.5, "CUBIC"),
+    "resize Lanczos 0.8 u8x3": _resizing("u8x3", 0.8, "LANCZOS4"),
+    "warpAffine u8x3": Case(lambda cv, x: cv.warpAffine(x.u8x3, TURN, x.size[::-1]), 1),
+    "warpAffine f32": Case(lambda cv, x: cv.warpAffine(x.f32x1, TURN, x.size[::-1]), 0.05),
+    "warpAffine cubic u8x3": Case(lambda cv, x: cv.warpAffine(x.u8x3, TURN, x.size[::-1], flags=cv.INTER_CUBIC), 1),
+    "warpAffine 16 matrices u8x3": Case(
+        lambda cv, x: cv.warpAffine(x.u8x3, TURNS, CROP_SIZE),
+        1,
+        peer=lambda cv, x: [cv.warpAffine(x.u8x3, matrix, CROP_SIZE) for matrix in TURNS],
+        note="against a loop",
+    ),
+    "warpPerspective u8x3": Case(lambda cv, x: cv.warpPerspective(x.u8x3, TILT, x.size[::-1]), 1),
+    "remap u8x3": Case(lambda cv, x: cv.remap(x.u8x3, x.map_x, x.map_y, cv.INTER_LINEAR), 1),
+    "remap nearest u8": Case(lambda cv, x: cv.remap(x.u8x1, x.map_x, x.map_y, cv.INTER_NEAREST)),
+    "cropResize 16 rectangles u8x3": Case(
+        lambda cv, x: cv.cropResize(x.u8x3, _rectangles(x.size), CROP_SIZE),
+        1,
+        peer=lambda cv, x: [cv.resize(_cropped(cv, x.u8x3, each), CROP_SIZE) for each in _rectangles(x.size)],
+        note="against a loop",
+    ),
+    "getRotationMatrix2D": Case(lambda cv, x: cv.getRotationMatrix2D((320, 180), 10, 1.1)),
+    "getAffineTransform": Case(lambda cv, x: cv.getAffineTransform(CORNERS[:3], MOVED[:3])),
+    "getPerspectiveTransform": Case(lambda cv, x: cv.getPerspectiveTransform(CORNERS, MOVED)),
     "calcHist u8": Case(lambda cv, x: cv.calcHist([x.u8x1], [0], None, [256], [0, 256])),
+    "calcHist masked u8": Case(lambda cv, x: cv.calcHist([x.u8x1], [0], x.mask, [256], [0, 256])),
+    "calcHist two axes u8x3": Case(lambda cv, x: cv.calcHist([x.u8x3], [0, 1], None, [30, 32], [0, 180, 0, 256])),
+    "calcHist f32": Case(lambda cv, x: cv.calcHist([x.f32x1], [0], None, [100], [0, 20])),
+    "equalizeHist u8": Case(lambda cv, x: cv.equalizeHist(x.u8x1)),
+    "CLAHE u8": Case(lambda cv, x: cv.createCLAHE(2.0).apply(x.u8x1)),
+    "CLAHE u16": Case(lambda cv, x: cv.createCLAHE(2.0).apply(x.u16x1)),
 }
 
 

@@ -58,5 +58,5 @@ def report(title: str, rows: Sequence[Row], worst_first: bool = False) -> None:
     for row in sorted(rows, key=lambda row: row.ratio) if worst_first else rows:
         ours, peer = (f"{seconds * 1e6:,.{2 if seconds < 1e-5 else 0}f}" for seconds in (row.ours, row.peer))
         print(f"| {row.name} | {ours} | {row.peer_name} | {peer} | {row.ratio:.2f} | {row.note} |")
-    if worst_first:
+    if worst_first and rows:
         print(f"\nGeometric mean of {len(rows)}: {statistics.geometric_mean(row.ratio for row in rows):.2f}")

@@ -287,6 +287,137 @@ def GaussianBlur(
 def bilateralFilter(
     src: _In[_M], d: int, sigmaColor: float, sigmaSpace: float, dst: _Out[_M] = None, borderType: int = ...
 ) -> _M: ...
+def blur(
+    src: _In[_M], ksize: Sequence[int], dst: _Out[_M] = None, anchor: Sequence[int] | None = None, borderType: int = ...
+) -> _M: ...
+def boxFilter(
+    src: _In[_M],
+    ddepth: int,
+    ksize: Sequence[int],
+    dst: _Out[_M] = None,
+    anchor: Sequence[int] | None = None,
+    normalize: bool = ...,
+    borderType: int = ...,
+) -> _M: ...
+def sepFilter2D(
+    src: _In[_M],
+    ddepth: int,
+    kernelX: ArrayLike,
+    kernelY: ArrayLike,
+    dst: _Out[_M] = None,
+    anchor: Sequence[int] | None = None,
+    delta: float = 0.0,
+    borderType: int = ...,
+) -> _M: ...
+def filter2D(
+    src: _In[_M],
+    ddepth: int,
+    kernel: ArrayLike,
+    dst: _Out[_M] = None,
+    anchor: Sequence[int] | None = None,
+    delta: float = 0.0,
+    borderType: int = ...,
+) -> _M: ...
+def Sobel(
+    src: _In[_M],
+    ddepth: int,
+    dx: int,
+    dy: int,
+    dst: _Out[_M] = None,
+    ksize: int = 3,
+    scale: float = 1.0,
+    delta: float = 0.0,
+    borderType: int = ...,
+) -> _M: ...
+def Scharr(
+    src: _In[_M],
+    ddepth: int,
+    dx: int,
+    dy: int,
+    dst: _Out[_M] = None,
+    scale: float = 1.0,
+    delta: float = 0.0,
+    borderType: int = ...,
+) -> _M: ...
+def Laplacian(
+    src: _In[_M],
+    ddepth: int,
+    dst: _Out[_M] = None,
+    ksize: int = 1,
+    scale: float = 1.0,
+    delta: float = 0.0,
+    borderType: int = ...,
+) -> _M: ...
+def erode(
+    src: _In[_M],
+    kernel: ArrayLike | None,
+    dst: _Out[_M] = None,
+    anchor: Sequence[int] | None = None,
+    iterations: int = 1,
+    borderType: int = ...,
+    borderValue: _Scalar | None = None,
+) -> _M: ...
+def dilate(
+    src: _In[_M],
+    kernel: ArrayLike | None,
+    dst: _Out[_M] = None,
+    anchor: Sequence[int] | None = None,
+    iterations: int = 1,
+    borderType: int = ...,
+    borderValue: _Scalar | None = None,
+) -> _M: ...
+def morphologyEx(
+    src: _In[_M],
+    op: int,
+    kernel: ArrayLike | None,
+    dst: _Out[_M] = None,
+    anchor: Sequence[int] | None = None,
+    iterations: int = 1,
+    borderType: int = ...,
+    borderValue: _Scalar | None = None,
+) -> _M: ...
+def medianBlur(src: _In[_M], ksize: int, dst: _Out[_M] = None) -> _M: ...
+def getGaussianKernel(ksize: int, sigma: float, ktype: int = ...) -> _Array: ...
+def getStructuringElement(shape: int, ksize: Sequence[int], anchor: Sequence[int] | None = None) -> _Array: ...
+
+# Geometry
+
+def warpAffine(
+    src: _In[_M],
+    M: ArrayLike,
+    dsize: Sequence[int] | None,
+    dst: _Out[_M] = None,
+    flags: int = ...,
+    borderMode: int = ...,
+    borderValue: _Scalar | None = None,
+    hint: int = 0,
+) -> _M: ...
+def warpPerspective(
+    src: _In[_M],
+    M: ArrayLike,
+    dsize: Sequence[int] | None,
+    dst: _Out[_M] = None,
+    flags: int = ...,
+    borderMode: int = ...,
+    borderValue: _Scalar | None = None,
+    hint: int = 0,
+) -> _M: ...
+def remap(
+    src: _In[_M],
+    map1: _In[_M],
+    map2: _In[_M] | None,
+    interpolation: int,
+    dst: _Out[_M] = None,
+    borderMode: int = ...,
+    borderValue: _Scalar | None = None,
+    hint: int = 0,
+) -> _M: ...
+def cropResize(
+    src: _In[_M], rects: ArrayLike, dsize: Sequence[int], interpolation: int = ..., dst: _Out[_M] = None
+) -> _M: ...
+def getRotationMatrix2D(center: Sequence[float], angle: float, scale: float) -> _Array: ...
+def getAffineTransform(src: ArrayLike, dst: ArrayLike) -> _Array: ...
+def getPerspectiveTransform(src: ArrayLike, dst: ArrayLike, solveMethod: int = 0) -> _Array: ...
 def resize(
     src: _In[_M],
     dsize: Sequence[int] | None,

@@ -65,6 +65,29 @@ def same(got, want, note="", tolerance=0):
     near(got, want, tolerance, note)
 
 
+def with_arrays(change, value):
+    if isinstance(value, dict):
+        return {name: with_arrays(change, item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return type(value)(with_arrays(change, item) for item in value)
+    return change(value) if isinstance(value, np.ndarray | pixfuse.UMat) else value
+
+
+def compare(got, want, tolerance, period, note):
+    if isinstance(want, tuple) and not all(isinstance(item, int | float) for item in want):
+        assert isinstance(got, tuple) and len(got) == len(want), note
+        for position, pair in enumerate(zip(got, want, strict=True)):
+            compare(*pair, *(each[position] if isinstance(each, list) else each for each in (tolerance, period)), note)
+        return
+    got, tolerance = get(got), tolerance(np.asarray(want)) if callable(tolerance) else tolerance
+    assert type(got) is type(want), note
+    if period:
+        assert got.dtype == want.dtype, note
+        near((got.astype(np.float64) - want + period / 2) % period, np.full(want.shape, period / 2), tolerance, note)
+    else:
+        same(np.asarray(got), np.asarray(want), note, tolerance)
+
+
 def describe(value):
     if isinstance(value, np.ndarray):
         return f"{value.dtype}{list(value.shape)}"

@@ -9,34 +9,11 @@ import pytest
 import pixfuse
 from cv2_cases import CASES
 from cv2_cases.color import CONVERSIONS, conversion
-from support import Place, describe, get, near, same
+from support import Place, compare, describe, noise, same, with_arrays
 
 # What other files test, since cv2 lacks it or its values cannot be compared.
 TESTED_ELSEWHERE = {"randn", "randu", "setRNGSeed", "imread", "imwrite", "imdecode", "imencode"}
 TESTED_ELSEWHERE |= {"setNumThreads", "getNumThreads"}
-
-
-def with_arrays(change, value):
-    if isinstance(value, dict):
-        return {name: with_arrays(change, item) for name, item in value.items()}
-    if isinstance(value, tuple | list):
-        return type(value)(with_arrays(change, item) for item in value)
-    return change(value) if isinstance(value, np.ndarray) else value
-
-
-def compare(got, want, tolerance, period, note):
-    if isinstance(want, tuple) and not all(isinstance(item, int | float) for item in want):
-        assert isinstance(got, tuple) and len(got) == len(want), note
-        for position, pair in enumerate(zip(got, want, strict=True)):
-            compare(*pair, *(each[position] if isinstance(each, list) else each for each in (tolerance, period)), note)
-        return
-    got, tolerance = get(got), tolerance(np.asarray(want)) if callable(tolerance) else tolerance
-    assert type(got) is type(want), note
-    if period:
-        assert got.dtype == want.dtype, note
-        near((got.astype(np.float64) - want + period / 2) % period, np.full(want.shape, period / 2), tolerance, note)
-    else:
-        same(np.asarray(got), np.asarray(want), note, tolerance)
 
 
 def run_trial(name, trial, draw, place, cv2):
@@ -54,7 +31,8 @@ def run_trial(name, trial, draw, place, cv2):
     note = f"seed {draw.seed}: {name}{describe(trial.args)} {describe(trial.options)}:"
     assert options.get("dst", got) is got, note
     if isinstance(want, np.ndarray):
-        assert isinstance(got, pixfuse.UMat) == place.is_lazy, note
+        # Kernels and matrices are always arrays.
+        assert isinstance(got, pixfuse.UMat) == (place.is_lazy and not name.startswith("get")), note
     compare(got, want, trial.tolerance, trial.period, note)
 
 
@@ -69,6 +47,52 @@ def test_every_colour_conversion(code, trials, cv2):
     arrays = Place("ndarray")
     for draw in trials(arrays)[::6]:
         run_trial("cvtColor", conversion(draw, code), draw, arrays, cv2)
+
+
+WRAPPED = {
+    "GaussianBlur": ((7, 5), 0),
+    "blur": ((31, 3),),
+    "boxFilter": (-1, (3, 5)),
+    "filter2D": (-1, np.float32([[0, -1, 2], [1, 0, 0], [0, 0, -1]])),
+    "sepFilter2D": (pixfuse.CV_16S, np.float32([1, 2, 0, -1, 3]), np.float32([2, 1, -4])),
+    "Sobel": (pixfuse.CV_16S, 1, 1),
+    "Scharr": (pixfuse.CV_16S, 0, 1),
+    "Laplacian": (pixfuse.CV_16S,),
+    "erode": (np.ones((4, 9), np.uint8),),
+    "dilate": (np.eye(5, dtype=np.uint8),),
+}
+
+
+@pytest.mark.parametrize("name", WRAPPED)
+def test_a_wrapped_border_is_like_a_tiled_image(name, place, cv2):
+    """cv2 refuses `BORDER_WRAP` in most filters."""
+    a = noise((11, 19, 3))
+    want = getattr(cv2, name)(np.tile(a, (3, 3, 1)), *WRAPPED[name])[11:22, 19:38]
+    same(getattr(pixfuse, name)(place(a), *WRAPPED[name], borderType=pixfuse.BORDER_WRAP), want)
+
+
+@pytest.mark.parametrize(
+    "method", [pixfuse.INTER_NEAREST, pixfuse.INTER_LINEAR, pixfuse.INTER_CUBIC, pixfuse.INTER_LANCZOS4]
+)
+def test_a_transparent_border_shows_dst(method, place, cv2):
+    # cv2's cubic warp takes one pixel of `dst` for a run of several, so there it has to be flat.
+    a, backdrop = noise((11, 19, 3)), noise((30, 40, 3), 1) * (method != pixfuse.INTER_CUBIC) | 64
+    m = np.array([[1, 0.125, -7 - 9 / 32], [-0.25, 1, -5 - 1 / 32]])
+    options = {"flags": method | pixfuse.WARP_INVERSE_MAP, "borderMode": pixfuse.BORDER_TRANSPARENT}
+    dst = place(backdrop.copy())
+    assert pixfuse.warpAffine(place(a), m, (40, 30), dst, **options) is dst
+    same(dst, cv2.warpAffine(a, m, (40, 30), backdrop, **options), tolerance=int(method != pixfuse.INTER_NEAREST))
+
+
+def test_nearest_exact_by_factors(place, cv2):
+    a, options = noise((17, 31)), {"fx": 0.25, "fy": 0.6, "interpolation": pixfuse.INTER_NEAREST_EXACT}
+    same(pixfuse.resize(place(a), None, **options), cv2.resize(a, None, **options))
+
+
+def test_a_window_wholly_outside_a_float_image(place, cv2):
+    a, above = noise((5, 7)).astype(np.float32), np.uint8([[1], [0], [0]])
+    same(pixfuse.erode(place(a), above), cv2.erode(a, above))
+    same(pixfuse.dilate(place(a), above), cv2.dilate(a, above))
 
 
 def shared_functions(cv2):

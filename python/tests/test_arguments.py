@@ -197,21 +197,6 @@ def test_random_fills(place):
         same(again, first)
 
 
-def test_a_batch_gives_the_results_of_its_items(place):
-    batch = noise((3, 12, 20, 1)) // np.uint8([1, 2, 5]).reshape(3, 1, 1, 1)
-    functions = [
-        pf.equalizeHist,
-        pf.createCLAHE(2, (3, 2)).apply,
-        lambda x: pf.threshold(x, 0, 255, pf.THRESH_OTSU)[1],
-        lambda x: pf.cvtColor(x, pf.COLOR_YUV2BGR_I420),
-        lambda x: pf.calcHist([x], [0, 0], None, [4, 5], [0, 256, 0, 100]),
-    ]
-    for function in functions:
-        same(get(function(place(batch))).squeeze(), np.stack([function(item) for item in batch]))
-    levels, _ = pf.threshold(place(batch), 0, 255, pf.THRESH_OTSU)
-    assert levels == [pf.threshold(item, 0, 255, pf.THRESH_OTSU)[0] for item in batch]
-
-
 def test_clahe_keeps_its_settings():
     clahe, a = pf.createCLAHE(), noise((20, 30))
     assert (clahe.getClipLimit(), clahe.getTilesGridSize()) == (40, (8, 8))

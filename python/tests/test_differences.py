@@ -119,6 +119,30 @@ def test_histograms_of_three_axes_accumulate(place):
     assert get(pf.calcHist(*arguments, hist=place(full(1, float32, (2, 3, 4))), accumulate=True)).sum() == 35 + 24
 
 
+def test_scharr_saturates_once(place):
+    same(pf.Scharr(place(row([0, 0, 8000, 0, 0], int16)), -1, 1, 0, scale=0.25), row([0, 32000, 0, -32000, 0], int16))
+
+
+def test_an_even_gaussian_kernel_samples_the_bell():
+    bell = np.exp(-0.5 * np.array([[-1.5], [-0.5], [0.5], [1.5]]) ** 2)
+    near(pf.getGaussianKernel(4, 1), bell / bell.sum(), 1e-15)
+
+
+def test_warps_keep_fine_positions_and_far_borders(place):
+    ramp = np.tile(np.arange(8, dtype=float32)[:, None] * 128, (5, 1, 2))
+    same(pf.warpAffine(place(ramp), [[1, 0, -1 / 128], [0, 1, 0]], (7, 5)), ramp[:, :7] + 1)
+    tiled = pf.warpAffine(place(ramp), np.eye(2, 3), (40, 5), flags=pf.INTER_CUBIC, borderMode=pf.BORDER_WRAP)
+    same(tiled, np.tile(ramp, (1, 5, 1)))
+
+
+def test_a_cubic_warp_keeps_a_transparent_background(place):
+    background = noise((9, 40))
+    got = pf.warpAffine(
+        place(noise((5, 5), 1)), np.eye(2, 3), (40, 9), place(background.copy()), pf.INTER_CUBIC, pf.BORDER_TRANSPARENT
+    )
+    same(got[:, 8:], background[:, 8:])
+
+
 def test_a_view_is_the_whole_image(place):
     a = noise((12, 14))
     same(pf.GaussianBlur(place(a)[2:9, 3:11], (5, 5), 0), pf.GaussianBlur(a[2:9, 3:11].copy(), (5, 5), 0))

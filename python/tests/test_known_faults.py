@@ -210,6 +210,13 @@ def test_border_belongs_to_the_intermediate(place):
     near(x, blur121(blur121(a + 100, "constant"), "constant"), tolerance=1e-3)
 
 
+def test_gray_threshold_resize_chain(place):
+    """Fusion changes values: a threshold sees the unrounded gray instead of the 8-bit one."""
+    bgr = np.tile(np.uint8([[100, 100, 101], [100, 101, 100]]), (4, 3, 1))  # gray 100.299, 100.587
+    _, binary = cv.threshold(cv.cvtColor(place(bgr), cv.COLOR_BGR2GRAY), 100, 255, cv.THRESH_BINARY)
+    same(cv.resize(binary, (12, 8), interpolation=cv.INTER_NEAREST), np.tile(np.uint8([0, 0, 255, 255]), (8, 3)))
+
+
 def test_bad_call_raises_at_once_and_harms_nothing(place):
     """Late error: a size mismatch shows only at get(), or spoils other pending work."""
     x = place(full(10, np.uint8))

@@ -8,8 +8,10 @@ use crate::array::{self, Array, TABLE_ELEMENTS};
 use crate::error::{Result, guard, refuse};
 use crate::sharing::Shared;
 use crate::umat::{Handle, UMat};
-use pixfuse::{DType, Device, Element, Image, raw};
+use numpy::{PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use pixfuse::{Device, Element, Image, raw};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
@@ -196,12 +198,16 @@ impl<'py> Call<'py> {
 
     /// The elements of a small array, UMat or nested list.
     pub fn values(&mut self, object: Arg) -> Result<(array::Extents, Vec<f64>)> {
-        let array = match Array::of(object) {
-            Some(array) => array,
-            None => Array::to_read(&self.py.import("numpy")?.call_method1("asarray", (object, "float64"))?)?,
-        };
-        let image = self.borrow(array)?;
-        Ok((image.extents().collect(), image.convert(DType::F64)?.to_vec()?))
+        // NumPy converts so few numbers in less time than a pass takes to plan.
+        static ASARRAY: PyOnceLock<Object> = PyOnceLock::new();
+        let array = ASARRAY.import(self.py, "numpy", "asarray")?.call1((object, numpy::dtype::<f64>(self.py), "C"))?;
+        let array = array.cast_into::<PyArrayDyn<f64>>().map_err(PyErr::from)?;
+        Ok((array.shape().into(), array.to_vec().map_err(PyErr::from)?))
+    }
+
+    /// A kernel or a matrix as a function's result. It is an array even in a lazy call, since only the host reads it.
+    pub fn array(&mut self, result: &Image) -> Result<Object> {
+        self.write(result, Array::like(self.py, result)?)
     }
 
     /// Any other value as a function's result.

@@ -7,7 +7,10 @@ use pyo3::prelude::*;
 /// The default of `dtype`.
 pub const SAME_TYPE: i64 = -1;
 pub const OFF: Switch = Switch(false);
+pub const ON: Switch = Switch(true);
+pub const BORDER_CONSTANT: i64 = 0;
 pub const BORDER_DEFAULT: i64 = 4;
+pub const BORDER_TRANSPARENT: i64 = 5;
 const BORDER_ISOLATED: i64 = 16;
 
 /// The low bits of a type code hold the depth, and the rest the channels less one.
@@ -56,12 +59,12 @@ pub fn depth(code: i64) -> Result<Option<DType>> {
 /// A `borderType` argument. A view is always isolated here, so that flag changes nothing.
 pub fn border(code: i64, colour: [f64; 4]) -> Result<Border> {
     Ok(match code & !BORDER_ISOLATED {
-        0 => Border::Constant(colour),
+        BORDER_CONSTANT => Border::Constant(colour),
         1 => Border::Replicate,
         2 => Border::Reflect,
         3 => Border::Wrap,
         4 => Border::Reflect101,
-        5 => lack!("BORDER_TRANSPARENT"),
+        BORDER_TRANSPARENT => lack!("BORDER_TRANSPARENT outside a warp"),
         _ => refuse!("{code} is not a border type"),
     })
 }
@@ -69,4 +72,9 @@ pub fn border(code: i64, colour: [f64; 4]) -> Result<Border> {
 /// A size, position or count.
 pub fn count(name: &str, value: i64) -> Result<usize> {
     usize::try_from(value).or_else(|_| refuse!("{name} cannot be negative, but is {value}"))
+}
+
+/// A (width, height), or any other pair of counts.
+pub fn size(name: &str, [across, down]: [i64; 2]) -> Result<[usize; 2]> {
+    Ok([count(name, across)?, count(name, down)?])
 }

@@ -256,11 +256,12 @@ def _(d, name):
 @case("norm")
 def _(d, name):
     a, b = map(coarse, pair(d))
-    # cv2's sum of squares wraps where two int16 neighbours are both -32768.
-    a, b = (np.maximum(each, -32767) if each.dtype == np.int16 else each for each in (a, b))
+    # cv2's sum of squares wraps where two int16 neighbours are both -32768, and at the least int32.
+    a, b = (np.maximum(x, -np.iinfo(x.dtype).max) if x.dtype in (np.int16, np.int32) else x for x in (a, b))
     kinds = [pf.NORM_INF, pf.NORM_L1, pf.NORM_L2, pf.NORM_L2SQR]
     kind = d.pick(kinds + [pf.NORM_HAMMING, pf.NORM_HAMMING2] * (a.dtype == np.uint8 and a.ndim == 2))
-    mask = list(maybe_mask(d, a.shape).values())
+    # In a Hamming norm cv2 takes the mask's bits one by one.
+    mask = [np.uint8(each != 0) * 255 if kind not in kinds else each for each in maybe_mask(d, a.shape).values()]
     args = d.pick([(a,), (a, b), (a, kind, *mask), (a, b, kind, *mask), (a, b, d.pick(kinds) | pf.NORM_RELATIVE)])
     return Trial(*args, tolerance=relative(1e-9), takes_dst=False)
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 import pixfuse as pf
-from support import TUNED
+from support import FLOATS, TUNED
 
 CASES = {}
+FILTERED = [np.uint8, np.uint16, np.int16, *FLOATS]
 BORDERS = [pf.BORDER_CONSTANT, pf.BORDER_REPLICATE, pf.BORDER_REFLECT, pf.BORDER_REFLECT_101]
 
 
@@ -30,6 +31,10 @@ def case(*names):
 
 def ulps(count, integers=1):
     return lambda want: count * np.spacing(np.abs(want)) if want.dtype.kind == "f" else integers
+
+
+def level_or(for_floats, integers=1):
+    return lambda want: for_floats if want.dtype.kind == "f" else integers
 
 
 def relative(factor):

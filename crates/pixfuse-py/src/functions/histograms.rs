@@ -1,7 +1,7 @@
 //! Histograms, and equalising by them.
 
 use crate::call::{Arg, Call, Object, OptionalArg, Parameter, functions};
-use crate::codes::{OFF, Switch, count};
+use crate::codes::{OFF, Switch, count, size};
 use crate::error::{Result, guard, refuse};
 use pixfuse::{Clahe, DType, HistogramAxis};
 use pyo3::prelude::*;
@@ -9,10 +9,6 @@ use pyo3::prelude::*;
 /// Contrast-limited adaptive histogram equalisation, made by `createCLAHE`.
 #[pyclass(module = "pixfuse", name = "CLAHE")]
 pub struct Equalizer(Clahe);
-
-fn tiles([across, down]: [i64; 2]) -> Result<[usize; 2]> {
-    Ok([count("tileGridSize", across)?, count("tileGridSize", down)?])
-}
 
 #[pymethods]
 impl Equalizer {
@@ -47,7 +43,7 @@ impl Equalizer {
 
     /// Sets the number of tiles across and down.
     fn setTilesGridSize(&mut self, tileGridSize: [i64; 2]) -> PyResult<()> {
-        guard(|| tiles(tileGridSize).map(|tiles| self.0.tiles = tiles))
+        guard(|| size("tileGridSize", tileGridSize).map(|tiles| self.0.tiles = tiles))
     }
 
     /// Does nothing, since no buffers are kept between calls.
@@ -97,7 +93,7 @@ functions! {
     /// An object whose `apply` equalises tile by tile. By default the limit is 40 and there are 8 by 8 tiles.
     fn createCLAHE(call, clipLimit: Option<f64> = None, tileGridSize: Option<[i64; 2]> = None) {
         let usual = Clahe::default();
-        let tiles = tileGridSize.map_or(Ok(usual.tiles), tiles)?;
+        let tiles = tileGridSize.map_or(Ok(usual.tiles), |tiles| size("tileGridSize", tiles))?;
         call.value(Equalizer(Clahe { clip_limit: clipLimit.unwrap_or(usual.clip_limit), tiles }))
     }
 }
