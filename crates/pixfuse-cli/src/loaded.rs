@@ -66,10 +66,10 @@ impl Loaded {
         Ok(())
     }
 
-    /// Computes unit floats of another size, and the mask with them. New ground has `color`, and is not protected.
+    /// Computes pixels at another size, and the mask with them. New ground has `color`, and is not protected.
     pub fn redraw(&mut self, color: Color, operation: impl Fn(&Pixels, Color) -> Result<Pixels>) -> Result<()> {
         let before = self.size();
-        self.picture.image = operation(&to_unit_floats(&self.picture.image)?, color)?;
+        self.picture.image = operation(&self.picture.image, color)?;
         self.mask = self.mask.as_ref().map(|mask| operation(mask, Color::gray(0.0))).transpose()?;
         self.picture.metadata.is_indexed = false;
         self.page = self.page.scaled(before, self.size());

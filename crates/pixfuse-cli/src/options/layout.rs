@@ -4,7 +4,7 @@ use super::{Spec, mark, on_each, on_list, option};
 use crate::loaded::Loaded;
 use crate::session::{Action, Session};
 use crate::values::number;
-use pixfuse::magick::{self, Color, Cut, Filter, Geometry, Page, Turn};
+use pixfuse::magick::{self, Color, Cut, Filter, Geometry, Page, Turn, to_unit_floats};
 use pixfuse::{DType, Image, Result};
 
 pub const OPTIONS: &[Spec] = &[
@@ -39,7 +39,7 @@ fn resize(text: &str) -> Result<Action> {
             return Ok(());
         }
         let filter = loaded.picture.metadata.is_indexed.then_some(Filter::Mitchell);
-        loaded.redraw(settings.background, |image, _| magick::resize(image, size, filter))
+        loaded.redraw(settings.background, |image, _| magick::resize(&to_unit_floats(image)?, size, filter))
     })
 }
 
@@ -47,7 +47,7 @@ fn thumbnail(text: &str) -> Result<Action> {
     let geometry: Geometry = text.parse()?;
     on_each(move |loaded, settings| {
         let size = geometry.resized(loaded.size())?;
-        loaded.redraw(settings.background, |image, _| magick::thumbnail(image, size))?;
+        loaded.redraw(settings.background, |image, _| magick::thumbnail(&to_unit_floats(image)?, size))?;
         loaded.page = Page::of(size);
         loaded.picture.metadata.bits_per_sample = Some(8);
         loaded.picture.metadata.strip_exif();
@@ -82,7 +82,7 @@ fn extent(text: &str) -> Result<Action> {
     let geometry: Geometry = text.parse()?;
     on_each(move |loaded, settings| {
         let area = geometry.area(loaded.size(), settings.gravity.unwrap_or_default());
-        loaded.redraw(settings.background, |image, color| magick::extent(image, area, color))
+        loaded.redraw(settings.background, |image, color| magick::extent(&to_unit_floats(image)?, area, color))
     })
 }
 
@@ -90,7 +90,7 @@ fn border(text: &str) -> Result<Action> {
     let geometry: Geometry = text.parse()?;
     on_each(move |loaded, settings| {
         let (widths, page) = (geometry.border(loaded.size()), loaded.page);
-        loaded.redraw(settings.border_color, |image, color| magick::border(image, widths, color))?;
+        loaded.redraw(settings.border_color, |image, color| magick::border(&to_unit_floats(image)?, widths, color))?;
         loaded.page = page.bordered(widths);
         Ok(())
     })
@@ -98,12 +98,18 @@ fn border(text: &str) -> Result<Action> {
 
 fn rotate(text: &str) -> Result<Action> {
     let (degrees, if_wide, if_tall) = (number(text.trim_matches(['<', '>']))?, text.contains('>'), text.contains('<'));
-    on_each(move |loaded, _| {
+    on_each(move |loaded, settings| {
         let [width, height] = loaded.size();
         if if_wide && width <= height || if_tall && width >= height {
             return Ok(());
         }
-        turn(loaded, Turn::clockwise(degrees).ok_or_else(|| crate::error::usage("expected a multiple of 90"))?)
+        if let Some(quarters) = Turn::clockwise(degrees) {
+            return turn(loaded, quarters);
+        }
+        let page = loaded.page.rotated([width, height], degrees);
+        loaded.redraw(settings.background, |image, color| magick::rotate(image, degrees, color))?;
+        loaded.page = page;
+        Ok(())
     })
 }
 

@@ -246,6 +246,24 @@ fn canvases_and_turns() {
 }
 
 #[test]
+fn rotation_by_any_angle() {
+    let Some(folder) = prepare(&[]) else { return };
+    let edits = [
+        "-rotate 30",
+        "-rotate 45",
+        "-rotate -100.5",
+        "-rotate 0.3",
+        "-background none -rotate 30",
+        "-background #d04010 -rotate 200",
+        "-background gray(41%) -rotate 7",
+        "-resize 50% -rotate 12",
+        "-crop 90x60+10+5 -rotate 20 -crop 50x50+13+9",
+        "-rotate 33 -gravity Center -crop 50x50+0+0",
+    ];
+    compare(&folder, &["rgb8.png", "rgba8.png", "gray8.png"], &edits);
+}
+
+#[test]
 fn every_orientation() {
     let names: Vec<_> = (1..=8).map(|orientation| format!("exif/Portrait_{orientation}.jpg")).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();

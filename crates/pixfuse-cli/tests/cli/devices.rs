@@ -67,6 +67,8 @@ fn every_option_gives_the_same_bytes_on_every_device_and_unfused() {
         "-resize 61% -sharpen 0x1 -level 5%,90%,1.2",
         "-thumbnail 30x30 -background none -gravity Center -extent 40x40 -border 2",
         "-region 90x50+20+10 -blur 0x3 +region -unsharp 0x1 -crop 150x100+9+9 -transverse -depth 5",
+        "-background none -rotate 25 -alpha off -background navy -rotate -3",
+        "-alpha off -rotate 25",
         "-resize 130% -alpha remove -fill red -colorize 20 -write-mask table.png -threshold 50% table.png -clut",
     ] {
         succeed(folder.command(&format!("in.png {edits} unfused.pam")).env("PIXFUSE_FUSE", "0"));

@@ -156,6 +156,11 @@ impl Reader<'_> {
     }
 }
 
+/// Applies `call` to the 4×4 pixels around each [`limited`] position, row by row, and to the position itself.
+pub(super) fn around(source: &Value, positions: &[Value; 2], border: Border, call: Call) -> Result<Value> {
+    Reader { source, positions, border }.square(Corner::with([-1, -1]), 4, Some(call), positions)
+}
+
 /// The source at [`limited`] (x, y) positions, of one shape with one channel.
 pub(super) fn sample(name: &str, source: &Value, positions: [Value; 2], sampling: Sampling) -> Result<Value> {
     let (Sampling { interpolation, border, backdrop }, shape) = (sampling, Shape::from(source.dims));

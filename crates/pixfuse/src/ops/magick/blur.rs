@@ -3,12 +3,11 @@
 use super::alpha::weighted;
 use super::in_unit_floats;
 use crate::error::ensure;
-use crate::formula::{Fold, Formula, formula};
+use crate::formula::{Formula, formula};
 use crate::ops::build::{Value, apply};
-use crate::ops::filter::{MAX_RADIUS, check_window, filter_along};
-use crate::ops::linear::WeightedSum;
-use crate::shape::{COLS, ROWS};
-use crate::{Border, Image, Result};
+use crate::ops::convolve::{correlate, separable};
+use crate::ops::filter::{MAX_RADIUS, check_window};
+use crate::{Border, Filtering, Image, Result};
 
 /// A tap that carries less than this, one 16-bit level, is left out of a window whose radius is derived.
 const LEAST_WEIGHT: f64 = 1.0 / 65_535.0;
@@ -68,13 +67,12 @@ formula! {
     }
 }
 
-/// The weighted mean along each row, then down each column.
+/// The weighted mean along both axes.
 fn mean(value: &Value, taps: &[f64]) -> Result<Value> {
     let total: f64 = taps.iter().sum();
-    let weights: Vec<f32> = taps.iter().map(|tap| (tap / total) as f32).collect();
-    [COLS, ROWS].into_iter().try_fold(value.clone(), |value, axis| {
-        filter_along(WeightedSum::<f32, f32, f32>::with(-0.0), &value, axis, weights.clone(), Border::Replicate)
-    })
+    let weights: Vec<f64> = taps.iter().map(|tap| tap / total).collect();
+    let options = Filtering { border: Border::Replicate, ..Filtering::default() };
+    correlate("blur", value, &[&separable(&weights, &weights, None)?], 1.0, options)
 }
 
 /// A Gaussian blur whose taps cover their pixels: `-blur`. Fails for a negative radius or sigma, as all of these do.

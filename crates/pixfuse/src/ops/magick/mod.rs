@@ -2,8 +2,8 @@
 //! OpenCV's operations of the same names give other results.
 //!
 //! An image here is gray or RGB, with or without a last channel of alpha; more than four channels are an error. Each
-//! function keeps the element type and works in f32. To round only once, as `magick` does, start from [`to_unit_floats`].
-//! Sizes are `[width, height]`.
+//! function works in f32, and all but [`rotate`] return to the element type. To round only once, as `magick` does, start
+//! from [`to_unit_floats`]. Sizes are `[width, height]`.
 //!
 //! ```
 //! use pixfuse::magick::{self, Bell, Geometry};
@@ -22,6 +22,7 @@ mod geometry;
 mod levels;
 mod page;
 mod resize;
+mod rotate;
 mod turn;
 
 pub use alpha::{Color, flatten, has_alpha, to_rgb, with_alpha, without_alpha};
@@ -31,6 +32,7 @@ pub use geometry::{Area, Geometry, Gravity};
 pub use levels::{Levels, clut, colorize, level, quantize, threshold, threshold_channels, unlevel};
 pub use page::{Cut, Page};
 pub use resize::{Filter, resize, thumbnail};
+pub use rotate::rotate;
 pub use turn::Turn;
 
 use super::build::Value;

@@ -1,5 +1,6 @@
 //! The canvas that a cropped image remembers, and `-crop`, which measures on it.
 
+use super::rotate::bounds;
 use super::{Area, Geometry, Gravity, Turn};
 use crate::error::ensure;
 use crate::{Rect, Result};
@@ -55,6 +56,12 @@ impl Page {
             self.offset[axis] = self.size[axis] as isize - turned[axis] as isize - self.offset[axis];
         }
         self
+    }
+
+    /// The page after [`rotate`](super::rotate) turned its image of this size by other than right angles.
+    pub fn rotated(self, size: [usize; 2], degrees: f64) -> Page {
+        let Area { x, y, width, height } = bounds(size, degrees);
+        Page { offset: [self.offset[0] + x, self.offset[1] + y], ..self.scaled(size, [width, height]) }
     }
 
     /// What `-crop` cuts from an image of this size: one piece if the geometry has an offset, and else tiles, row by row.

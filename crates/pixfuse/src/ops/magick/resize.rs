@@ -3,12 +3,9 @@
 use super::alpha::{has_alpha, weighted};
 use super::{in_unit_floats, size};
 use crate::error::ensure;
-use crate::formula::Fold;
 use crate::graph::Footprints;
-use crate::memory::Buffer;
 use crate::ops::build::{self, Value};
-use crate::ops::filter::resample;
-use crate::ops::linear::WeightedSum;
+use crate::ops::resampling::{Weights, in_floats, tabulate};
 use crate::shape::{COLS, ROWS, check_size};
 use crate::{Image, Result};
 use std::f64::consts::PI;
@@ -16,6 +13,10 @@ use std::sync::Arc;
 
 /// Decides on which side of a pixel's edge a position falls that lies exactly on it, as ImageMagick does.
 const NUDGE: f64 = 1e-12;
+
+/// Rows are quicker to reduce first, but each thread then holds all the source rows under one output row. Past this
+/// many bytes of them, the columns go first.
+const MAX_HELD_BYTES: f64 = (16 << 20) as f64;
 
 /// A weighting of source pixels by their distance, under ImageMagick's name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,11 +41,14 @@ impl Filter {
         }
     }
 
+    /// In any unit, since the weights are normalised.
     fn weight(self, distance: f64) -> f64 {
         let sinc = |x: f64| if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) };
         match self {
             Filter::Box => 1.0,
-            Filter::Mitchell => cubic(1.0 / 3.0, 1.0 / 3.0, distance),
+            Filter::Mitchell => cubic_powers(1.0 / 3.0, 1.0 / 3.0)
+                .get(distance as usize)
+                .map_or(0.0, |powers| powers.iter().rfold(0.0, |sum, &factor| sum * distance + f64::from(factor))),
             Filter::Lanczos | Filter::LanczosSharp => {
                 let share = distance / self.reach();
                 sinc(3.0 * share) * sinc(share)
@@ -53,50 +57,41 @@ impl Filter {
     }
 
     /// Taps outside the image are dropped, and the rest sum to 1.
-    fn footprints(self, axis: usize, source: usize, extent: usize) -> Footprints {
+    fn footprints(self, axis: usize, source: usize, extent: usize, weights: Weights) -> Footprints {
         let factor = extent as f64 / source as f64;
         let stretch = (1.0 / factor + NUDGE).max(1.0);
         let centre = |output: usize| (output as f64 + 0.5) / factor + NUDGE;
         let edge = |output, side: f64| ((centre(output) + side * stretch * self.reach() + 0.5) as usize).min(source);
         let span = |output| edge(output, -1.0)..edge(output, 1.0);
         let taps = (0..extent).map(|output| span(output).len()).max().unwrap_or(1);
-        let (mut positions, mut weights) = (vec![0; taps * extent], vec![0f32; taps * extent]);
-        for output in 0..extent {
+        tabulate(axis, extent, taps, weights, |output, own| {
             let span = span(output);
-            let weight = |position| self.weight((position as f64 + 0.5 - centre(output)).abs() / stretch);
-            let own: Vec<f64> = span.clone().map(weight).collect();
-            let total: f64 = own.iter().sum();
-            for tap in 0..taps {
-                // A spare tap repeats the last, so that it brings in no NaN from outside the footprint.
-                positions[tap * extent + output] = (span.start + tap).min(span.end - 1) as i32;
-                weights[tap * extent + output] = own.get(tap).map_or(0.0, |weight| (weight / total) as f32);
+            // A spare tap repeats the last, so that it brings in no NaN from outside the footprint.
+            own.fill((span.end - 1, 0.0));
+            for (tap, position) in own.iter_mut().zip(span) {
+                *tap = (position, self.weight((position as f64 + 0.5 - centre(output)).abs() / stretch));
             }
-        }
-        Footprints::new("resize", axis, taps, positions, Some(Buffer::from_vec(weights)))
+            let total: f64 = own.iter().map(|tap| tap.1).sum();
+            own.iter_mut().for_each(|tap| tap.1 /= total);
+        })
     }
 }
 
-/// The cubic of Mitchell and Netravali with parameters `b` and `c`, at a distance from 0 up.
-pub(super) fn cubic(b: f64, c: f64, x: f64) -> f64 {
-    let powers = match x {
-        ..1.0 => [12.0 - 9.0 * b - 6.0 * c, 12.0 * b + 6.0 * c - 18.0, 0.0, 6.0 - 2.0 * b],
-        ..2.0 => [-b - 6.0 * c, 6.0 * b + 30.0 * c, -12.0 * b - 48.0 * c, 8.0 * b + 24.0 * c],
-        _ => return 0.0,
-    };
-    powers.iter().fold(0.0, |sum, factor| sum * x + factor) / 6.0
+/// The cubic of Mitchell and Netravali with parameters `b` and `c`: its coefficients, lowest power first, for
+/// distances below 1 and from 1 to 2. They give six times the weight.
+pub(super) const fn cubic_powers(b: f32, c: f32) -> [[f32; 4]; 2] {
+    [
+        [6.0 - 2.0 * b, 0.0, 12.0 * b + 6.0 * c - 18.0, 12.0 - 9.0 * b - 6.0 * c],
+        [8.0 * b + 24.0 * c, -12.0 * b - 48.0 * c, 6.0 * b + 30.0 * c, -b - 6.0 * c],
+    ]
 }
 
 fn filtered(value: &Value, [width, height]: [usize; 2], filter: Filter) -> Result<Value> {
-    let along = |value: &Value, axis: usize| {
-        let (call, extent) = match axis {
-            ROWS => (WeightedSum::<f32, f32, f32>::with(-0.0), height),
-            _ => (WeightedSum::<f32, f32, f32>::with_varying_weights(-0.0), width),
-        };
-        resample(call, value, Arc::new(filter.footprints(axis, value.dims[axis], extent)))
-    };
-    // Columns cost more than rows, so they are done where there are fewer rows.
-    let [first, second] = if height > value.dims[ROWS] { [COLS, ROWS] } else { [ROWS, COLS] };
-    along(&along(value, first)?, second)
+    let held_bytes = value.bytes() as f64 * 2.0 * filter.reach() / height as f64;
+    let columns_first = height > value.dims[ROWS] || held_bytes > MAX_HELD_BYTES && width < value.dims[COLS];
+    in_floats(value, columns_first, &|axis, weights| {
+        Arc::new(filter.footprints(axis, value.dims[axis], if axis == ROWS { height } else { width }, weights))
+    })
 }
 
 /// The nearest pixels, unfiltered.
