@@ -11,13 +11,14 @@ import numpy as np
 import pixfuse as cv2
 
 SIDE = 640
-MEAN = np.array([123.675, 116.28, 103.53], np.float32)
-DEVIATION = np.array([58.395, 57.12, 57.375], np.float32)
+MEAN = 123.675, 116.28, 103.53
+PER_DEVIATION = 1 / 58.395, 1 / 57.12, 1 / 57.375
 
 
 def normalised(bgr: Any) -> Any:
     """Float RGB with the channels before the rows, for one image or a batch."""
-    return np.moveaxis((bgr[..., ::-1].astype(np.float32) - MEAN) / DEVIATION, -1, -3).copy()
+    centred = cv2.subtract(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), MEAN, dtype=cv2.CV_32F)
+    return np.moveaxis(cv2.multiply(centred, PER_DEVIATION), -1, -3).copy()
 
 
 def letterboxed(frame: Any) -> Any:
