@@ -43,12 +43,13 @@ impl Loaded {
         Ok(())
     }
 
-    /// Applies an operation to the selected channels, and keeps the others. It may turn gray into RGB.
+    /// Applies an operation to the selected channels, and keeps the others. It may add colours or alpha.
     pub fn change_selected(&mut self, operation: impl FnOnce(&Pixels) -> Result<Pixels>) -> Result<()> {
         let channels = self.channels;
         self.change(|old| {
             let new = operation(old)?;
-            let old = if new.shape() == old.shape() { old } else { &magick::to_rgb(old)? };
+            let old = if new.shape().channels > 2 { &magick::to_rgb(old)? } else { old };
+            let old = if magick::has_alpha(&new) { &magick::with_alpha(old)? } else { old };
             old.with_channels_from(&new, &channels.indices(new.shape().channels))
         })
     }

@@ -97,6 +97,8 @@ fn levels_and_thresholds() {
         "-level 21%,78%!",
         "-channel RB +level 13.3%,91%,0.6",
         "+level -23%,141% -negate",
+        "+level -30%,130% -gamma 1.7 +level 31%,67%",
+        "+level -30%,130% +level 31%,67%,1.4",
         "-threshold 43%",
         "-threshold 30000",
         "-channel RGBA -threshold 40%",
@@ -117,6 +119,7 @@ fn fills_tables_and_alpha() {
         "-fill #3a7bd5 -colorize 37",
         "-fill tomato -colorize 11,23%",
         "-channel G -colorize 61,7,100",
+        "-fill #1238 -colorize 42 -resize 51%",
         "row.png -clut",
         "column.png -clut",
         "gray16.png -channel RGB -clut",
@@ -208,8 +211,7 @@ fn crops_and_pages() {
     }
     edits.extend(["40x31+0+0", "140x100+9-7", "141x101-9+30"].map(|crop| format!("-gravity Center -crop {crop}")));
     edits.extend(["50%", "1:1", "+3+4"].map(|crop| format!("-gravity SouthEast -crop {crop}")));
-    let between =
-        "+repage|-flip|-flop|-rotate 90|-rotate 180|-rotate -90|-resize 150%|-border 4|-thumbnail 70|+gravity";
+    let between = "+repage|-flip|-flop|-rotate 90|-rotate 180|-rotate -90|-resize 150%|-resize 170x80%|-extent 130x60|-border 4|-thumbnail 70|+gravity";
     edits.extend(between.split('|').map(|step| format!("-crop 100x70+10+5 {step} -crop 50x50+13+9")));
     edits.push("-crop 100x70+10+5! -crop 50x50+13+9".into());
     compare(&folder, &["rgb8.png"], &edits);
@@ -232,6 +234,9 @@ fn canvases_and_turns() {
         "-bordercolor none -border 5x0",
         "-bordercolor gold -border 10%",
         "-border x2 -blur 0x2",
+        "+level -30%,130% -bordercolor none -border 2 +level 31%,67%",
+        "+level -30%,130% -background none -extent 140x90 +level 31%,67%",
+        "+level -30%,130% -border 2 +level 31%,67%",
         "-flip",
         "-flop",
         "-transpose",

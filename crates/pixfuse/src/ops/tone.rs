@@ -10,7 +10,8 @@ use crate::{Arithmetic, DType, Image, arithmetic};
 
 formula! {
     Gamma[F: Float] "gamma" cost 54 |x: F, [exponent, white, per_white]: [F; 3]| -> F {
-        x.gt(F::ZERO).select((x * per_white).pow(exponent) * white, x)
+        let raised = (x.abs() * per_white).pow(exponent) * white;
+        x.gt(F::ZERO).select(raised, x.lt(F::ZERO).select(-raised, x))
     }
 
     EncodeSrgb[] "encode_srgb" cost 58 |x: f32, [white, per_white]: [f32; 2]| -> f32 {
@@ -25,11 +26,12 @@ impl<'a> Image<'a> {
         arithmetic(Arithmetic::Subtract, self.dtype().white(), self, None)
     }
 
-    /// `p^(1/gamma)` on a scale where white is 1, leaving values below 0 as they are: ImageMagick's `-gamma`.
+    /// `p^(1/gamma)` on a scale where white is 1, mirrored for values below 0: ImageMagick's `-gamma`.
     ///
     /// ```
     /// # use pixfuse::Image;
     /// assert_eq!(Image::from_slice(&[0u8, 64, 255], (1, 3))?.gamma(2.0)?.to_vec::<u8>()?, [0, 128, 255]);
+    /// assert_eq!(Image::from_slice(&[-16384i16], (1, 1))?.gamma(0.5)?.to_vec::<i16>()?, [-8192]);
     /// # Ok::<(), pixfuse::Error>(())
     /// ```
     pub fn gamma(&self, gamma: f64) -> Result<Image<'a>> {

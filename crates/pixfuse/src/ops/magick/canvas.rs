@@ -1,6 +1,7 @@
 //! Laying an image on a canvas, and masks that keep part of it from changing.
 
 use super::alpha::{Color, over, split, widened};
+use super::levels::clamped;
 use super::{Area, in_unit_floats, size, to_unit_floats};
 use crate::error::ensure;
 use crate::formula::{Formula, formula};
@@ -46,12 +47,14 @@ pub fn extent<'a>(image: &Image<'a>, area: Area, background: Color) -> Result<Im
 }
 
 /// An [`extent`] of `across` more pixels on the left and right, and `down` more above and below: `-border`.
+///
+/// As in ImageMagick, the result is clamped.
 pub fn border<'a>(image: &Image<'a>, [across, down]: [usize; 2], color: Color) -> Result<Image<'a>> {
     let [width, height] = size(image);
     let grown = |side: usize, margin: usize| side.saturating_add(margin.saturating_mul(2));
     let before = |margin: usize| 0isize.saturating_sub_unsigned(margin);
     let area = Area { x: before(across), y: before(down), width: grown(width, across), height: grown(height, down) };
-    extent(image, area, color)
+    in_unit_floats("border", &extent(image, area, color)?, clamped)
 }
 
 /// The mask for [`protect`] that leaves only `area` of an image of this size open to change: `-region`.

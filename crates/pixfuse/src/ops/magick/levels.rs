@@ -29,6 +29,10 @@ formula! {
         ((x - black) * gain).clamp(0.0, 1.0)
     }
 
+    UnlessNegative[] "level" cost 2 |[x, changed]: [f32; 2], (): ()| -> f32 {
+        x.lt(0.0).select(x, changed)
+    }
+
     Exceeds[] "threshold" cost 2 |x: f32, limit: f32| -> f32 {
         x.gt(limit).select::<f32>(1.0, 0.0)
     }
@@ -41,6 +45,10 @@ formula! {
 
 fn nearest(value: &Value, top: f64) -> Result<Value> {
     apply(Nearest::with([top as f32, (0.5 + top.min(255.0) * SLACK) as f32]), &[value])
+}
+
+pub(super) fn clamped(value: &Value) -> Result<Value> {
+    apply(Stretch::with([0.0, 1.0]), &[value])
 }
 
 fn raised(value: Value, gamma: f64) -> Result<Value> {
@@ -70,7 +78,8 @@ pub fn level<'a>(image: &Image<'a>, Levels { black, white, gamma }: Levels) -> R
 pub fn unlevel<'a>(image: &Image<'a>, Levels { black, white, gamma }: Levels) -> Result<Image<'a>> {
     ensure!(gamma > 0.0, "unlevel: gamma must be above 0, not {gamma}");
     in_unit_floats("unlevel", image, |value| {
-        scale(&raised(value.clone(), 1.0 / gamma)?, DType::F32, white - black, black)
+        let curved = apply(UnlessNegative::with(()), &[value, &raised(value.clone(), 1.0 / gamma)?])?;
+        scale(&curved, DType::F32, white - black, black)
     })
 }
 
@@ -101,10 +110,12 @@ pub fn quantize<'a>(image: &Image<'a>, bits: u8) -> Result<Image<'a>> {
     in_unit_floats("quantize", image, |value| scale(&nearest(value, top)?, DType::F32, 1.0 / top, 0.0))
 }
 
-/// Moves red, green and blue by these fractions of the way to a colour: `-colorize`. Gray becomes RGB; alpha is kept.
+/// Moves red, green and blue by these fractions of the way to a colour: `-colorize`.
+///
+/// Gray becomes RGB. Alpha is kept, and an image without it gains opaque alpha from a translucent colour.
 pub fn colorize<'a>(image: &Image<'a>, fill: Color, amounts: [f64; 3]) -> Result<Image<'a>> {
     in_unit_floats("colorize", image, |value| {
-        let (colors, alpha) = split(&widened(value, 3)?)?;
+        let (colors, alpha) = split(&widened(value, 3 + usize::from(fill.alpha < 1.0))?)?;
         let blend = |channel: usize| {
             let amount = amounts[channel];
             scale(&build::channel(&colors, channel)?, DType::F32, 1.0 - amount, amount * fill.rgb[channel])

@@ -34,10 +34,12 @@ impl Page {
 
     /// The page after its image went from one size to another.
     pub fn scaled(self, from: [usize; 2], to: [usize; 2]) -> Page {
-        let scaled = |axis: usize, length: f64| length * (to[axis] as f64 / from[axis] as f64);
+        let factors = [0, 1].map(|axis| to[axis] as f64 / from[axis] as f64);
+        // ImageMagick moves both offsets by the smaller factor, unless the two are far apart.
+        let moves = if (factors[0] - factors[1]).abs() < 2.0 { [factors[0].min(factors[1]); 2] } else { factors };
         Page {
-            size: [0, 1].map(|axis| (scaled(axis, self.size[axis] as f64) + 0.5) as usize),
-            offset: [0, 1].map(|axis| (scaled(axis, self.offset[axis] as f64) - 0.5).ceil() as isize),
+            size: [0, 1].map(|axis| (self.size[axis] as f64 * factors[axis] + 0.5) as usize),
+            offset: [0, 1].map(|axis| (self.offset[axis] as f64 * moves[axis] - 0.5).ceil() as isize),
         }
     }
 
