@@ -84,6 +84,12 @@ def test_a_transparent_border_shows_dst(method, place, cv2):
     same(dst, cv2.warpAffine(a, m, (40, 30), backdrop, **options), tolerance=int(method != pixfuse.INTER_NEAREST))
 
 
+def test_a_relative_map(place, cv2):
+    a, offsets = noise((11, 19, 3)), noise((9, 23, 2), 1).astype(np.float32) / 32 - 4
+    flags = pixfuse.INTER_LINEAR | pixfuse.WARP_RELATIVE_MAP
+    same(pixfuse.remap(place(a), place(offsets), None, flags), cv2.remap(a, offsets, None, flags), tolerance=1)
+
+
 def test_nearest_exact_by_factors(place, cv2):
     a, options = noise((17, 31)), {"fx": 0.25, "fy": 0.6, "interpolation": pixfuse.INTER_NEAREST_EXACT}
     same(pixfuse.resize(place(a), None, **options), cv2.resize(a, None, **options))

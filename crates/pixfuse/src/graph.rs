@@ -24,8 +24,8 @@ const MAX_HELD_COPIES: usize = 8;
 #[derive(Clone)]
 pub(crate) enum Op {
     Constant(Colour),
-    /// Each element's coordinate on an axis, as `i32`.
-    Position(usize),
+    /// The sum of each element's coordinates times these factors, as `i32`.
+    Position([isize; 4]),
     View(IndexMap),
     /// The inputs one after another along an axis.
     Concat(usize),

@@ -2,7 +2,7 @@
 
 use crate::call::{Arg, Call, Input, Object, OptionalArg, functions};
 use crate::codes::{BORDER_CONSTANT, BORDER_TRANSPARENT, border, size};
-use crate::error::{Result, lack, refuse};
+use crate::error::{Result, refuse};
 use pixfuse::{Border, Image, Interpolation, PositionMap, Rect, ResizeTo, Sampling, Warp};
 
 const INTER_LINEAR: i64 = 1;
@@ -53,9 +53,6 @@ impl Reading<'_, '_> {
         (source, [width, height]): (&Input, [usize; 2]),
         warp: impl FnOnce(Sampling<'_, 'static>) -> pixfuse::Result<Input>,
     ) -> Result<Object> {
-        if self.flags & WARP_RELATIVE_MAP != 0 {
-            lack!("WARP_RELATIVE_MAP");
-        }
         let (border, backdrop) = match self.borderMode {
             BORDER_TRANSPARENT => (Border::ZERO, call.optional_image(self.dst)?),
             mode => (border(mode, call.colour(self.borderValue)?)?, None),
@@ -163,7 +160,8 @@ functions! {
             Some(second) => PositionMap::Planes(&first, second),
         };
         let reading = Reading { flags: interpolation, borderMode, borderValue, dst };
-        reading.run(call, (&source, [first.shape().cols, first.shape().rows]), |sampling| source.remap(map, sampling))
+        let warp = if interpolation & WARP_RELATIVE_MAP == 0 { Image::remap } else { Image::displace };
+        reading.run(call, (&source, [first.shape().cols, first.shape().rows]), |sampling| warp(&source, map, sampling))
     }
 
     /// The 2 by 3 matrix that turns by `angle` degrees anticlockwise about `center`, an (x, y), and scales.

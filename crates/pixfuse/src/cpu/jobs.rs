@@ -68,7 +68,7 @@ impl Jobs {
             (widest, halo) = ((RING_BYTES / ring_bytes).max(MIN_COLUMNS).max(8 * reach[1]), reach[0]);
         }
         if pass.steps.iter().any(|step| step.is_transposed_load(pass.packed)) {
-            (widest, row_multiple) = (widest.min(TRANSPOSED_COLUMNS), BLOCK_ROWS);
+            (widest, row_multiple) = (widest.min(super::tune(1, TRANSPOSED_COLUMNS)), BLOCK_ROWS);
         }
         let block_rows = if pass.rows_are_items { 1 } else { REDUCTION_ROWS };
         if program.reductions > 0 {

@@ -87,3 +87,10 @@ pub(crate) fn run(pass: &Pass, snapshot: &Snapshot, in_place: bool) -> Result<()
     }
     Ok(())
 }
+
+pub(crate) fn tune(index: usize, default: usize) -> usize {
+    static ALL: std::sync::LazyLock<Vec<Option<usize>>> = std::sync::LazyLock::new(|| {
+        (0..16).map(|i| std::env::var(format!("T{i}")).ok().map(|v| v.parse().unwrap())).collect()
+    });
+    ALL[index].unwrap_or(default)
+}

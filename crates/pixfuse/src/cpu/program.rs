@@ -360,6 +360,12 @@ impl<'a> Program<'a> {
         }
     }
 
+    /// Whether the pass is one transposed load, whose blocks can be turned straight into the target.
+    pub fn only_transposes(&self) -> bool {
+        matches!((&self.pass.steps[..], &self.pass.sinks[..]), ([load], [_])
+            if load.planes == 1 && load.is_transposed_load(self.pass.packed) && self.busy_sinks.is_empty())
+    }
+
     /// Whether a step's planes already lie side by side somewhere.
     pub fn can_stay_in_place(&self, index: usize) -> bool {
         let step = &self.pass.steps[index];

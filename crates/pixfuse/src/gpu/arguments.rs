@@ -1,6 +1,6 @@
 //! The arguments of a pass's kernel. One list gives both the signature and the values of each launch.
 
-use super::design::{MAX_UNROLLED_RESAMPLE_TAPS, Run, is_unrolled};
+use super::design::{Capabilities, MAX_UNROLLED_RESAMPLE_TAPS, Run, is_unrolled, owner_of_arguments};
 use crate::DType;
 use crate::formula::Params;
 use crate::memory::Buffer;
@@ -73,17 +73,20 @@ impl List {
         self.push(role, Value::Input(Place::Buffer(buffer.clone())));
     }
 
+    fn numbers(&mut self, role: &'static str, numbers: impl Iterator<Item = (DType, u64)>) {
+        let (owner, index) = (self.owner, self.index);
+        let argument = |(position, (dtype, word))| Argument {
+            owner,
+            index,
+            role,
+            position: Some(position),
+            value: Value::Number(dtype, word),
+        };
+        self.arguments.extend(numbers.enumerate().map(argument));
+    }
+
     fn params(&mut self, params: &Params) {
-        for (position, (&dtype, &word)) in params.dtypes.iter().zip(&params.words).enumerate() {
-            let value = Value::Number(dtype, word);
-            self.arguments.push(Argument {
-                owner: self.owner,
-                index: self.index,
-                role: "p",
-                position: Some(position),
-                value,
-            });
-        }
+        self.numbers("p", params.dtypes.iter().copied().zip(params.words.iter().copied()));
     }
 
     fn layout(&mut self, layout: &Layout, run: Run) {
@@ -107,12 +110,13 @@ impl List {
     }
 }
 
-pub(super) fn list(pass: &Pass, wrap_at: Option<usize>) -> Vec<Argument> {
+pub(super) fn list(pass: &Pass, capabilities: Capabilities, wrap_at: Option<usize>) -> Vec<Argument> {
     let arguments = Vec::with_capacity(32);
     let mut list = List { arguments, owner: "s", index: 0, has_channel_axis: pass.extent[CHANNELS] > 1, wrap_at };
     for (index, step) in pass.steps.iter().enumerate() {
         list.index = index;
         match &step.kind {
+            _ if owner_of_arguments(pass, index) != index => {}
             Kind::Load(access) => {
                 list.access(
                     Value::Input(access.place.clone()),
@@ -135,16 +139,24 @@ pub(super) fn list(pass: &Pass, wrap_at: Option<usize>) -> Vec<Argument> {
                 }
             }
             Kind::Sample { sampler, source, extent, fill } => {
+                // Its rows are its own, however those of the pass are cut.
+                list.wrap_at = None;
                 list.access(Value::Input(source.place.clone()), source, Run::Scattered);
+                list.wrap_at = wrap_at;
                 list.int("rows", extent[0] as isize);
                 list.int("cols", extent[1] as isize);
-                let fills = ["fill0", "fill1", "fill2", "fill3"].into_iter().zip(fill).take(step.planes);
-                fills.for_each(|(role, &word)| list.push(role, Value::Number(sampler.tap_type(step.dtype), word)));
+                list.numbers("fill", fill[..step.planes].iter().map(|&word| (sampler.tap_type(step.dtype), word)));
                 sampler.call.iter().for_each(|call| list.params(&call.params));
             }
             Kind::Filter { call, window, orientation } => {
                 list.params(&call.params);
-                list.table("weights", &window.weights);
+                match (call.kernel.weight, capabilities.passes_weights(window)) {
+                    (dtype, true) => {
+                        let weights = window.weights.host().as_bytes().chunks(dtype.size()).take(window.taps.len());
+                        list.numbers("w", weights.map(|bytes| (dtype, dtype.word_from_bytes(bytes))));
+                    }
+                    _ => list.table("weights", &window.weights),
+                }
                 if !is_unrolled(&window.taps) {
                     let offsets = window.taps.iter().flat_map(|&tap| orientation.offset(tap)).collect::<Vec<i32>>();
                     list.table("taps", &Buffer::from_vec(offsets));
@@ -197,11 +209,14 @@ pub(super) fn list(pass: &Pass, wrap_at: Option<usize>) -> Vec<Argument> {
 }
 
 /// An upper bound on the bytes that the arguments take, padding included.
-pub(super) fn most_bytes(pass: &Pass) -> usize {
-    let of_step = |step: &crate::plan::pass::Step| match &step.kind {
+pub(super) fn most_bytes(pass: &Pass, capabilities: Capabilities) -> usize {
+    let of_step = |(index, step): (usize, &crate::plan::pass::Step)| match &step.kind {
+        _ if owner_of_arguments(pass, index) != index => 0,
         Kind::Constant(_) | Kind::Apron(_) => 1,
         Kind::Pointwise(call) => call.params.words.len(),
-        Kind::Filter { call, .. } => 2 + call.params.words.len(),
+        Kind::Filter { call, window, .. } => {
+            call.params.words.len() + if capabilities.passes_weights(window) { window.taps.len() } else { 2 }
+        }
         Kind::Sample { sampler, .. } => 13 + sampler.call.as_ref().map_or(0, |call| call.params.words.len()),
         Kind::Resample { call, .. } => 7 + call.as_ref().map_or(0, |call| call.params.words.len()),
         Kind::Load(_) | Kind::Position(_) | Kind::Lookup { .. } => 7,
@@ -209,5 +224,5 @@ pub(super) fn most_bytes(pass: &Pass) -> usize {
     8 * (GRID_NAMES.len()
         + 2 * pass.frames.len()
         + 8 * pass.sinks.len()
-        + pass.steps.iter().map(of_step).sum::<usize>())
+        + pass.steps.iter().enumerate().map(of_step).sum::<usize>())
 }

@@ -1,6 +1,8 @@
 //! The decisions that shape a kernel's text. Sizes, strides and scalars play no part, so they never cause a compile.
 
+use crate::graph::Window;
 use crate::plan::Objection;
+
 use crate::plan::pass::{Access, Kind, Pass, Plane, SinkKind, Step};
 use crate::shape::{CHANNELS, COLS};
 use pixfuse_driver::DeviceInfo;
@@ -13,7 +15,7 @@ const VECTOR_BYTES: usize = 16;
 
 /// In a tiled kernel a row of threads is this wide, and each thread gives this many pixels of a row.
 pub(super) const TILE_LANES: usize = 16;
-const TILE_PIXELS: usize = 4;
+pub(super) const TILE_PIXELS: usize = 4;
 
 /// Tiles below this leave room for several groups on a multiprocessor.
 const PREFERRED_LOCAL_BYTES: usize = 24 << 10;
@@ -21,6 +23,10 @@ const PREFERRED_LOCAL_BYTES: usize = 24 << 10;
 /// A thread's unrolled work, in units of `Formula::COST`, above which compiling takes longer than it is worth.
 const MAX_UNROLLED_COST: usize = 1600;
 const MAX_UNROLLED_TAPS: usize = 128;
+
+/// Up to this many weights are kernel arguments, which take no registers, on a device with room for them.
+const MAX_WEIGHT_ARGUMENTS: usize = 81;
+
 pub(super) const MAX_UNROLLED_RESAMPLE_TAPS: usize = 8;
 
 /// Recomputing a filter around each tile may add this much to the cost of a pixel; a second kernel costs about the same.
@@ -42,6 +48,10 @@ impl Capabilities {
     /// Those of every CUDA device.
     pub const TYPICAL: Self =
         Capabilities { threads: THREADS, local_bytes: 48 << 10, argument_bytes: 4096, has_f64: true };
+
+    pub(super) fn passes_weights(self, window: &Window) -> bool {
+        window.taps.len() <= MAX_WEIGHT_ARGUMENTS && self.argument_bytes >= Self::TYPICAL.argument_bytes
+    }
 
     pub fn of(info: &DeviceInfo) -> Capabilities {
         Capabilities {
@@ -139,13 +149,23 @@ impl Design {
         [self.rows * lines + 2 * halo[0], self.pixels * self.lanes() + 2 * halo[1]]
     }
 
-    /// Elements from one row of a tile to the next: a multiple of four for wide reads, and odd in those for the banks.
+    /// The columns that a tile keeps on each side: its halo, in whole runs.
+    pub fn margin(&self, halo: [usize; 2]) -> usize {
+        halo[1].next_multiple_of(TILE_PIXELS)
+    }
+
+    /// Elements from one row of a tile to the next: whole runs for wide reads, and odd in those for the banks.
     pub fn pitch(&self, halo: [usize; 2]) -> usize {
-        (self.tile_extent(halo)[1].div_ceil(4) | 1) * 4
+        ((self.lanes() + 2 * self.margin(halo) / TILE_PIXELS) | 1) * TILE_PIXELS
+    }
+
+    /// The elements of a tile. Runs in the margins of later tiles read up to a run past either end of a row.
+    pub fn tile_elements(&self, halo: [usize; 2]) -> usize {
+        self.tile_extent(halo)[0] * self.pitch(halo) + 2 * TILE_PIXELS
     }
 
     fn local_bytes(&self, pass: &Pass) -> usize {
-        let tile = |tile: &Tile| self.tile_extent(tile.halo)[0] * self.pitch(tile.halo) * pass.dtype(tile.plane).size();
+        let tile = |tile: &Tile| self.tile_elements(tile.halo) * pass.dtype(tile.plane).size();
         let tables =
             pass.steps.iter().filter(|step| matches!(step.kind, Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. }));
         let sinks = pass.sinks.iter().map(|sink| match sink.kind {
@@ -166,8 +186,16 @@ impl Design {
     pub fn key(&self, pass: &Pass) -> Vec<u8> {
         let key = &mut Key(Vec::with_capacity(512));
         (self.capabilities, self.in_place, pass.extent[CHANNELS] > 1, pass.steps.len()).hash(key);
-        for step in &pass.steps {
-            (std::mem::discriminant(&step.kind), &step.inputs, step.dtype, step.planes, step.frame).hash(key);
+        for (index, step) in pass.steps.iter().enumerate() {
+            (
+                std::mem::discriminant(&step.kind),
+                owner_of_arguments(pass, index),
+                &step.inputs,
+                step.dtype,
+                step.planes,
+                step.frame,
+            )
+                .hash(key);
             match &step.kind {
                 Kind::Load(access) => {
                     (Run::of(access, step.planes, step.dtype.size()), step.is_transposed_load(1)).hash(key)
@@ -205,6 +233,22 @@ impl Design {
         }
         std::mem::take(&mut key.0)
     }
+}
+
+/// The first step with the same tables and parameters, as a filter or a resampler has for each of its channels.
+/// Sharing them lets the compiler share their loads.
+pub(super) fn owner_of_arguments(pass: &Pass, index: usize) -> usize {
+    let step = &pass.steps[index];
+    let is_alike = |other: &Step| match (&step.kind, &other.kind) {
+        _ if step.entry != other.entry => false,
+        (Kind::Filter { orientation: a, .. }, Kind::Filter { orientation: b, .. }) => a == b,
+        (Kind::Resample { output: a, item_step: m, .. }, Kind::Resample { output: b, item_step: n, .. }) => {
+            (a, m) == (b, n)
+        }
+        _ => false,
+    };
+    let has_tables = matches!(step.kind, Kind::Filter { .. } | Kind::Resample { .. });
+    pass.steps[..if has_tables { index } else { 0 }].iter().position(is_alike).unwrap_or(index)
 }
 
 /// Whether a window's taps are part of the kernel's text, rather than a table.
@@ -274,5 +318,6 @@ pub(super) fn objection(pass: &Pass, capabilities: Capabilities) -> Option<Objec
         pass.steps.iter().filter(|step| matches!(step.kind, Kind::Filter { .. })).map(|step| step.entry).collect();
     let crowded = overflows
         && (filters.len() != 1 || Design { tiles: Vec::new(), ..design }.local_bytes(pass) > capabilities.local_bytes);
-    (crowded || super::arguments::most_bytes(pass) > capabilities.argument_bytes).then_some(Objection::TooLarge)
+    (crowded || super::arguments::most_bytes(pass, capabilities) > capabilities.argument_bytes)
+        .then_some(Objection::TooLarge)
 }

@@ -7,7 +7,7 @@ const SPELLINGS: &[[&str; 3]] = &[
     [
         "KERNEL(threads)",
         "__kernel __attribute__((reqd_work_group_size(threads, 1, 1)))",
-        "extern \"C\" __global__ __launch_bounds__(threads)",
+        "extern \"C\" __global__ __launch_bounds__(threads, 2)",
     ],
     ["FUNCTION", "static inline __attribute__((always_inline))", "static __device__ __forceinline__"],
     ["GLOBAL", "__global", ""],

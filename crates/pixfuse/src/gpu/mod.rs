@@ -138,7 +138,7 @@ pub(crate) fn run(
             title()
         ));
     }
-    let list = arguments::list(pass, grid.wrap_at);
+    let list = arguments::list(pass, design.capabilities, grid.wrap_at);
     let buffer = |argument: &arguments::Argument| match &argument.value {
         Value::Number(..) => None,
         Value::Input(place) | Value::Output(place) => {

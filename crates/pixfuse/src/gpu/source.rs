@@ -38,7 +38,7 @@ pub(super) fn write(pass: &Pass, design: &Design) -> String {
 
 fn signature(pass: &Pass, design: &Design) -> String {
     let restrict = if design.in_place { "" } else { " RESTRICT" };
-    let own = arguments::list(pass, None).into_iter().map(|argument| match argument.value {
+    let own = arguments::list(pass, design.capabilities, None).into_iter().map(|argument| match argument.value {
         Value::Number(dtype, _) => format!("{} {}", c_type(dtype), argument.name()),
         Value::Input(_) => format!("GLOBAL const u8*{restrict} {}", argument.name()),
         Value::Output(_) | Value::Partials => format!("GLOBAL u8* {}", argument.name()),
@@ -86,8 +86,8 @@ impl Writer<'_> {
             }
         }
         for tile in &design.tiles {
-            let (Plane { step, index }, rows) = (tile.plane, design.tile_extent(tile.halo)[0]);
-            emit!(self, "LOCAL {} tile{step}_{index}[{rows} * {}];", pass.dtype(tile.plane), design.pitch(tile.halo));
+            let Plane { step, index } = tile.plane;
+            emit!(self, "LOCAL {} tile{step}_{index}[{}];", pass.dtype(tile.plane), design.tile_elements(tile.halo));
         }
         for (index, sink) in pass.sinks.iter().enumerate() {
             emit!(self, "GLOBAL u8* out{index} = out{index}_memory + {};", origin(&format!("out{index}")));
@@ -129,37 +129,68 @@ impl Writer<'_> {
             let mut rest = level.to_vec();
             while let Some(first) = rest.first().copied() {
                 let group: Vec<Tile> = rest.extract_if(.., |tile| kind(tile) == kind(&first)).collect();
-                let ([rows, cols], [down, across]) = (design.tile_extent(first.halo), first.halo);
-                // A transposed load runs down the tile, so that neighbouring threads read neighbouring memory.
-                let (row, col) = match kind(&first).2 {
-                    None => (format!("i % {rows}"), format!("i / {rows}")),
-                    Some(_) => (format!("i / {cols}"), format!("i % {cols}")),
-                };
-                emit!(self, "for (u32 i = THREAD; i < {}; i += {}) {{", rows * cols, design.capabilities.threads);
-                emit!(self, "const int y = top - {down} + (int)({row}), x = left - {across} + (int)({col});");
-                let planes: Vec<Plane> = group.iter().map(|tile| tile.plane).collect();
-                for (&tile, value) in group.iter().zip(self.bordered(&planes, "y", "x", Some(first.halo))) {
-                    emit!(self, "{} = {value};", self.in_tile(tile, "y", "x"));
-                }
-                self.line("}");
+                if kind(&first).2.is_some() { self.fill_aprons(&group) } else { self.fill_transposed(&group) }
             }
             self.line("BARRIER;");
             self.filled.extend(level);
         }
     }
 
-    /// The thread's pixels of row `y`.
-    fn row(&mut self) {
-        let (pass, pixels) = (self.pass, self.design.pixels);
-        self.line("const int row_width = y < height - 1 ? width : y < height ? last_width : 0;");
-        emit!(self, "const int first = left + lane * {pixels};");
-        emit!(self, "if (aligned && first + {pixels} <= row_width) {{");
-        let before_loop = self.body.len();
+    /// Writes tiles of one frame, border and halo at a position that may be outside the image.
+    fn fill_bordered(&mut self, tiles: &[Tile]) {
+        let planes: Vec<Plane> = tiles.iter().map(|tile| tile.plane).collect();
+        for (&tile, value) in tiles.iter().zip(self.bordered(&planes, "y", "x", Some(tiles[0].halo))) {
+            emit!(self, "{} = {value};", self.in_tile(tile, "y", "x"));
+        }
+    }
+
+    /// Runs down the tiles, so that neighbouring threads read neighbouring memory.
+    fn fill_transposed(&mut self, tiles: &[Tile]) {
+        let ([rows, cols], [down, across]) = (self.design.tile_extent(tiles[0].halo), tiles[0].halo);
+        emit!(self, "for (u32 i = THREAD; i < {}; i += {}) {{", rows * cols, self.design.capabilities.threads);
+        emit!(self, "const int y = top - {down} + (int)(i % {rows}), x = left - {across} + (int)(i / {rows});");
+        self.fill_bordered(tiles);
+        self.line("}");
+    }
+
+    /// Fills tiles run by run. Only a run that crosses an edge of the image has to find its border.
+    fn fill_aprons(&mut self, tiles: &[Tile]) {
+        let (design, halo, frame) = (self.design, tiles[0].halo, self.pass.steps[tiles[0].plane.step()].frame);
+        let (pixels, margin) = (design.pixels, design.margin(halo));
+        let (rows, runs) = (design.tile_extent(halo)[0], design.lanes() + 2 * margin / pixels);
+        emit!(self, "NO_UNROLL for (u32 i = THREAD; i < {}; i += {}) {{", rows * runs, design.capabilities.threads);
+        emit!(
+            self,
+            "const int y = top - {} + (int)(i / {runs}), first = left - {margin} + (int)(i % {runs}) * {pixels};",
+            halo[0]
+        );
+        let (frame, is_own_frame) = (format!("frame{frame}"), frame == 0);
+        let is_inside = format!(
+            "y >= {frame}_top && y < {frame}_bottom && first >= {frame}_left && first + {pixels} <= {frame}_right"
+        );
+        emit!(self, "if ({}{is_inside}) {{", if is_own_frame { "aligned && " } else { "" });
+        self.run_of_pixels(|writer| {
+            let at = At { y: "y".into(), x: "x".into(), halo: Some(halo), in_run: is_own_frame };
+            for &tile in tiles {
+                let value = writer.value(tile.plane, &at);
+                emit!(writer, "{} = {value};", writer.in_tile(tile, "y", "x"));
+            }
+        });
+        self.line("} else {");
+        emit!(self, "NO_UNROLL for (int x = first; x < first + {pixels}; x++) {{");
+        self.fill_bordered(tiles);
+        self.line("}");
+        self.line("}");
+        self.line("}");
+    }
+
+    /// Writes `body` for each pixel `k`, in column `x`, of a run from `first`, after the vector loads that it needs.
+    fn run_of_pixels(&mut self, body: impl FnOnce(&mut Self)) {
+        let (pass, pixels, before_loop) = (self.pass, self.design.pixels, self.body.len());
         emit!(self, "UNROLL for (int k = 0; k < {pixels}; k++) {{");
         self.line("const int x = first + k;");
-        self.pixel(true);
+        body(self);
         self.line("}");
-        // Only now is it known which loads the loop takes from vectors.
         let pixel_loop = self.body.split_off(before_loop);
         let mut loads = std::mem::take(&mut self.vector_loads);
         loads.sort_unstable();
@@ -171,6 +202,15 @@ impl Writer<'_> {
             emit!(self, "u32 {name}_words[{}];", pixels * step.planes * step.dtype.size() / 4);
             self.move_words(&name, run, step.planes, step.dtype, false);
         }
+        self.body += &pixel_loop;
+    }
+
+    /// The thread's pixels of row `y`.
+    fn row(&mut self) {
+        let (pass, pixels) = (self.pass, self.design.pixels);
+        self.line("const int row_width = y < height - 1 ? width : y < height ? last_width : 0;");
+        emit!(self, "const int first = left + lane * {pixels};");
+        emit!(self, "if (aligned && first + {pixels} <= row_width) {{");
         let stores: Vec<_> = pass
             .sinks
             .iter()
@@ -184,7 +224,7 @@ impl Writer<'_> {
                 pixels * sink.planes.len() * pass.dtype(sink.planes[0]).size() / 4
             );
         }
-        self.body += &pixel_loop;
+        self.run_of_pixels(|writer| writer.pixel(true));
         for (index, sink, run) in stores {
             self.move_words(&format!("out{index}"), run, sink.planes.len(), pass.dtype(sink.planes[0]), true);
         }

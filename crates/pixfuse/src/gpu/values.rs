@@ -1,6 +1,8 @@
 //! Writes the C statements that compute a plane at a position.
 
-use super::design::{Design, LOCAL_ENTRIES, MAX_UNROLLED_RESAMPLE_TAPS, Run, Tile, is_unrolled};
+use super::design::{
+    Design, LOCAL_ENTRIES, MAX_UNROLLED_RESAMPLE_TAPS, Run, TILE_PIXELS, Tile, is_unrolled, owner_of_arguments,
+};
 use crate::formula::{FoldCall, Params};
 use crate::graph::{Footprints, Sampler, Window};
 use crate::lanes::c_type;
@@ -103,7 +105,8 @@ impl<'a> Writer<'a> {
 
     /// An element of a tile, given the position of the tile's corner in `top` and `left`.
     pub fn in_tile(&self, tile: Tile, y: &str, x: &str) -> String {
-        let (Plane { step, index }, [down, across]) = (tile.plane, tile.halo);
+        let (Plane { step, index }, [down, across]) =
+            (tile.plane, [tile.halo[0], TILE_PIXELS + self.design.margin(tile.halo)]);
         format!("tile{step}_{index}[({y} - top + {down}) * {} + ({x} - left + {across})]", self.design.pitch(tile.halo))
     }
 
@@ -208,12 +211,15 @@ impl<'a> Writer<'a> {
     }
 
     fn filter(&mut self, plane: Plane, call: &FoldCall, window: &Window, orientation: Orientation, at: &At) -> String {
-        let (index, inputs) = (plane.step(), &self.pass.steps[plane.step()].inputs);
+        let (index, inputs) = (owner_of_arguments(self.pass, plane.step()), &self.pass.steps[plane.step()].inputs);
         let centre = self.tap(inputs, &at.y, &at.x);
         let (name, state, params) = self.start_fold(index, call);
         let visit = |writer: &mut Self, down: String, right: String, tap: String| {
             let values = writer.tap(inputs, &format!("({} + {down})", at.y), &format!("({} + {right})", at.x));
-            let weight = format!("((GLOBAL const {}*)s{index}_weights)[{tap}]", call.kernel.weight);
+            let weight = match writer.design.capabilities.passes_weights(window) {
+                true => format!("s{index}_w{tap}"),
+                false => format!("((GLOBAL const {}*)s{index}_weights)[{tap}]", call.kernel.weight),
+            };
             writer.call(&format!("{name}_tap"), &[&state[..], &centre, &values, &[weight], &params].concat(), &state);
         };
         if call.kernel.rounds > 1 {
@@ -284,6 +290,7 @@ impl<'a> Writer<'a> {
         at: &At,
     ) -> String {
         let (step, along_rows) = (&self.pass.steps[index], output.from as usize == ROWS);
+        let index = owner_of_arguments(self.pass, index);
         let item = if self.pass.extent[CHANNELS] > 1 { "outer / channels" } else { "outer" };
         let along = if along_rows { &at.y } else { &at.x };
         let first =

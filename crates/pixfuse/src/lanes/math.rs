@@ -1,5 +1,5 @@
-//! Transcendental functions. In f32 they are polynomials over the primitives, so every device gives the same bits; in
-//! f64 they are the device's maths library.
+//! Transcendental functions. Most are polynomials over the primitives, so every device gives the same bits. In f64,
+//! sines, cosines, arctangents and powers are the device's maths library.
 //!
 //! The coefficients are minimax fits on the reduced ranges that each function names.
 
@@ -11,7 +11,7 @@ const LN_2_PARTS: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
 
 /// `coefficients[0] + coefficients[1] * x + ...`
 #[inline(always)]
-pub(crate) fn polynomial<L: Lanes, const N: usize>(x: V<L, f32>, coefficients: [f32; N]) -> V<L, f32> {
+pub(crate) fn polynomial<L: Lanes, F: Float, const N: usize>(x: V<L, F>, coefficients: [F; N]) -> V<L, F> {
     let mut sum = V::new(coefficients[N - 1]);
     let mut degree = N - 1;
     while degree > 0 {
@@ -95,9 +95,61 @@ fn ln<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
             -0.078_602_02,
         ],
     );
-    let finite = exponent.fma(LN_2_PARTS[0], (m * m).fma(tail, exponent * LN_2_PARTS[1]) + m);
-    let special = x.eq(0.0).select::<f32>(f32::NEG_INFINITY, x.gt(0.0).select::<f32>(x, f32::NAN));
-    (x.gt(0.0) & x.lt(f32::INFINITY)).select(finite, special)
+    with_special_logarithms(x, exponent.fma(LN_2_PARTS[0], (m * m).fma(tail, exponent * LN_2_PARTS[1]) + m))
+}
+
+/// As [`LN_2_PARTS`].
+const LONG_LN_2_PARTS: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+
+/// As [`exp`], by Taylor's series.
+#[inline(always)]
+fn long_exp<L: Lanes>(x: V<L, f64>) -> V<L, f64> {
+    const SERIES: [f64; 14] = {
+        let (mut series, mut degree) = ([1.0; 14], 1);
+        while degree < series.len() {
+            series[degree] = series[degree - 1] / degree as f64;
+            degree += 1;
+        }
+        series
+    };
+    let limited = x.clamp(-750.0, 711.0);
+    let shifted = limited.fma(std::f64::consts::LOG2_E, f64::ROUNDER);
+    let exponent = shifted - f64::ROUNDER;
+    let power = polynomial(exponent.fma(-LONG_LN_2_PARTS[1], exponent.fma(-LONG_LN_2_PARTS[0], limited)), SERIES);
+    let whole = shifted.to_bits() - f64::ROUNDER.to_bits() as i64;
+    let half = whole >> 1;
+    let scaled =
+        power * ((half + 1023) << 52).reinterpret::<f64>() * ((whole - half + 1023) << 52).reinterpret::<f64>();
+    x.is_nan().select(x, scaled)
+}
+
+/// As [`ln`], by the series of 2·atanh(s), which is ln(1 + m) for s = m / (2 + m).
+#[inline(always)]
+fn long_ln<L: Lanes>(x: V<L, f64>) -> V<L, f64> {
+    const ROOT_HALF: i64 = std::f64::consts::FRAC_1_SQRT_2.to_bits() as i64;
+    const SERIES: [f64; 9] = {
+        let (mut series, mut term) = ([0.0; 9], 0);
+        while term < series.len() {
+            series[term] = 2.0 / (2 * term + 3) as f64;
+            term += 1;
+        }
+        series
+    };
+    let subnormal = x.lt(f64::MIN_POSITIVE);
+    let offset = subnormal.select::<f64>(x * (1u64 << 52) as f64, x).to_bits() - ROOT_HALF;
+    let m = ((offset & ((1 << 52) - 1)) + ROOT_HALF).reinterpret::<f64>() - 1.0;
+    let exponent = ((offset >> 52) + f64::ROUNDER.to_bits() as i64).reinterpret::<f64>()
+        - subnormal.select::<f64>(f64::ROUNDER + 52.0, f64::ROUNDER);
+    let s = m / (m + 2.0);
+    // 2s is m - s·m, which leaves only small terms to carry the error of the division.
+    let small = s.fma(polynomial(s * s, SERIES).fma(s * s, -m), exponent * LONG_LN_2_PARTS[1]);
+    with_special_logarithms(x, exponent.fma(LONG_LN_2_PARTS[0], small + m))
+}
+
+#[inline(always)]
+fn with_special_logarithms<L: Lanes, F: Float>(x: V<L, F>, finite: V<L, F>) -> V<L, F> {
+    let special = x.eq(F::ZERO).select::<F>(F::MIN, x.gt(F::ZERO).select::<F>(x, F::of(f64::NAN)));
+    (x.gt(F::ZERO) & x.lt(F::MAX)).select(finite, special)
 }
 
 /// The angle of (x, y) in -π..=π, to 3 ulp; 0 at the origin.
@@ -131,12 +183,12 @@ fn is_single<T: Float>() -> bool {
 impl<L: Lanes, T: Float> V<L, T> {
     #[inline(always)]
     pub fn exp(self) -> Self {
-        if is_single::<T>() { exp(self.cast()).cast() } else { V(L::unary(Unary::Exp, self.0)) }
+        if is_single::<T>() { exp(self.cast()).cast() } else { long_exp(self.cast()).cast() }
     }
 
     #[inline(always)]
     pub fn ln(self) -> Self {
-        if is_single::<T>() { ln(self.cast()).cast() } else { V(L::unary(Unary::Log, self.0)) }
+        if is_single::<T>() { ln(self.cast()).cast() } else { long_ln(self.cast()).cast() }
     }
 
     /// For `self` >= 0 and `exponent` != 0; a negative base may give NaN. In f32 the error grows with ln of the result.

@@ -40,8 +40,6 @@ pub(crate) enum Unary {
     Rint,
     Floor,
     // The f64 maths library, whose last bits differ between devices.
-    Exp,
-    Log,
     Sin,
     Cos,
 }

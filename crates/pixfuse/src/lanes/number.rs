@@ -146,8 +146,7 @@ macro_rules! float_lanes {
                     Unary::Sqrt => a.sqrt(),
                     Unary::Rint => a.round_ties_even(),
                     Unary::Floor => a.floor(),
-                    Unary::Exp => a.exp(),
-                    Unary::Log => a.ln(),
+
                     Unary::Sin => a.sin(),
                     Unary::Cos => a.cos(),
                     Unary::Not | Unary::CountOnes => unreachable!("an integer primitive on floats"),

@@ -76,7 +76,12 @@ pub(crate) fn constant_like(value: &Value, number: f64) -> Result<Value> {
 
 /// Each element's coordinate on `axis`, as `i32`.
 pub(crate) fn position(dims: Dims, axis: usize) -> Result<Value> {
-    Node::record(Op::Position(axis), Inputs::new(), dims, DType::I32)
+    positions_times(dims, std::array::from_fn(|each| isize::from(each == axis)))
+}
+
+/// The sum of each element's coordinates times `factors`, which must fit an `i32`.
+pub(crate) fn positions_times(dims: Dims, factors: [isize; 4]) -> Result<Value> {
+    Node::record(Op::Position(factors), Inputs::new(), dims, DType::I32)
 }
 
 /// Host data that runs along one axis.

@@ -1,11 +1,13 @@
 //! Operations that only move pixels. Unlike views, their results are independent of later writes to the source.
 
 use super::build::{self, Value};
-use super::logic::test;
+use crate::dtype::with_type;
 use crate::error::{Result, ensure, invalid};
+use crate::formula::{Formula, formula};
 use crate::graph::Footprints;
+use crate::lanes::Lane;
 use crate::shape::{Axis, BATCH, CHANNELS, COLS, IndexMap, ROWS, check_size};
-use crate::{Border, Comparison, DType, Image, Scalar, Shape};
+use crate::{Border, DType, Image, Scalar, Shape};
 use std::sync::Arc;
 
 /// Which way [`Image::flip`] mirrors.
@@ -141,15 +143,20 @@ pub fn mix_channels(sources: &[&Image], targets: &[&Image], pairs: &[(Option<usi
     Ok(())
 }
 
+formula! {
+    Diagonal[T: Lane] "identity" cost 2 |(distance, value): (i32, T), (): ()| -> T {
+        distance.eq(0).select(value, T::ZERO)
+    }
+}
+
 impl Image<'static> {
     /// An image that is `value` where the row equals the column, and 0 elsewhere: OpenCV's `setIdentity`.
     pub fn identity(shape: impl Into<Shape>, dtype: DType, value: impl Into<Scalar>) -> Result<Self> {
         let dims = shape.into().dims();
-        let plane = crate::shape::with_extent(dims, CHANNELS, 1);
-        let diagonal =
-            test(Comparison::Equal, &build::position(plane, ROWS)?, &build::position(plane, COLS)?, DType::U8, 1)?;
-        let (on, off) = (build::constant(dims, dtype, value.into())?, build::constant(dims, dtype, 0.0.into())?);
-        Ok(Image::of(build::select(&diagonal, &on, &off)?, 2))
+        let off_diagonal = build::positions_times(crate::shape::with_extent(dims, CHANNELS, 1), [0, 1, -1, 0])?;
+        let (call, value) =
+            (with_type!(dtype, T => Diagonal::<T>::with(())), build::constant(dims, dtype, value.into())?);
+        Ok(Image::of(build::apply_as(dtype, call, &[&off_diagonal, &value])?, 2))
     }
 }
 

@@ -63,7 +63,13 @@ impl Probe<'_> {
         let (taps, _) = self.element.taps("morphology")?;
         ensure!(!taps.is_empty(), "morphology: the element has only zeros");
         ensure!(self.iterations <= MAX_ITERATIONS, "morphology: the limit is {MAX_ITERATIONS} iterations");
-        let ignored = Border::Constant([if combine == Combine::Min { f64::INFINITY } else { f64::NEG_INFINITY }; 4]);
+        // As in OpenCV, a window that lies wholly outside gives the type's largest finite value.
+        let largest = match value.dtype {
+            _ if taps.contains(&[0, 0]) => f64::INFINITY,
+            DType::F32 => f32::MAX.into(),
+            _ => f64::MAX,
+        };
+        let ignored = Border::Constant([if combine == Combine::Min { largest } else { -largest }; 4]);
         (0..self.iterations).try_fold(value.clone(), |value, _| {
             let (call, weights) = (combine.over_window(value.dtype, value.dtype), vec![1u8; taps.len()]);
             filter(call, &[value], taps.clone(), weights, self.border.unwrap_or(ignored))

@@ -31,7 +31,7 @@ pub enum ResizeTo {
         width: usize,
         height: usize,
     },
-    /// The size is rounded, but positions follow the exact factors.
+    /// The size is rounded, but positions follow the exact factors, except with `NearestExact`.
     Factors {
         across: f64,
         down: f64,
@@ -200,7 +200,7 @@ impl<'a> Image<'a> {
         let shape = self.shape();
         let source = [shape.rows, shape.cols];
         let (extent, factors) = match to {
-            ResizeTo::Size { width, height } => ([height, width], factors(source, [height, width])),
+            ResizeTo::Size { width, height } => ([height, width], ratios(source, [height, width])),
             ResizeTo::Factors { across, down } => (
                 [0, 1].map(|axis| (source[axis] as f64 * [down, across][axis]).round_ties_even() as usize),
                 [down, across],
@@ -210,6 +210,8 @@ impl<'a> Image<'a> {
         if source == extent {
             return self.copy();
         }
+        // In this mode alone, OpenCV follows the rounded size.
+        let factors = if interpolation == Interpolation::NearestExact { ratios(source, extent) } else { factors };
         let items = &[Stretch::both([0; 2], source, factors)];
         self.result(Resize { items, extent, interpolation }.apply("resize", &self.value()?)?)
     }
@@ -234,7 +236,7 @@ impl<'a> Image<'a> {
             let fits =
                 |axis: usize| source[axis] > 0 && first[axis].saturating_add(source[axis]) <= value.dims[ROWS + axis];
             ensure!(fits(0) && fits(1), "crop_resize: {rect:?} is empty or leaves a {shape} image");
-            Ok(Stretch::both(first, source, factors(source, extent)))
+            Ok(Stretch::both(first, source, ratios(source, extent)))
         };
         let items = &rects.iter().map(stretches).collect::<Result<Vec<_>>>()?;
         if rects.is_empty() {
@@ -246,6 +248,6 @@ impl<'a> Image<'a> {
     }
 }
 
-fn factors(source: [usize; 2], extent: [usize; 2]) -> [f64; 2] {
+fn ratios(source: [usize; 2], extent: [usize; 2]) -> [f64; 2] {
     [0, 1].map(|axis| extent[axis] as f64 / source[axis] as f64)
 }

@@ -43,6 +43,11 @@ pub(super) fn limited<L: Lanes>(position: V<L, f32>) -> V<L, f32> {
     position.clamp(-FARTHEST, FARTHEST)
 }
 
+#[inline(always)]
+fn in_steps<L: Lanes>(position: V<L, f32>) -> V<L, f32> {
+    (position * STEPS as f32).rint() * (1.0 / STEPS as f32)
+}
+
 formula! {
     Nearest[] "sample" cost 4 |[x, y]: [f32; 2], (): ()| -> [i32; 2] {
         [x.rint().cast_inside(), y.rint().cast_inside()]
@@ -53,7 +58,7 @@ formula! {
     }
 
     InSteps[] "sample" cost 3 |position: f32, (): ()| -> f32 {
-        (position * STEPS as f32).rint() * (1.0 / STEPS as f32)
+        in_steps(position)
     }
 
     Step[] "sample" cost 4 |position: f32, (): ()| -> u8 {
@@ -178,6 +183,12 @@ pub(super) fn sample(name: &str, source: &Value, positions: [Value; 2], sampling
         (backdrop.value()?, (source.dtype, Shape::from(with_extent(dims, CHANNELS, shape.channels))));
     let given = (backdrop.dtype, Shape::from(backdrop.dims));
     ensure!(given == wanted, "{name}: the backdrop must be {} {}, not {} {}", wanted.0, wanted.1, given.0, given.1);
+    if interpolation == Interpolation::Lanczos4 {
+        // OpenCV blends nothing into this one.
+        let call = Covered::with([shape.cols, shape.rows].map(|extent| extent as i32));
+        let inside = Reader { source, positions, border: Border::Reflect101 }.read(interpolation)?;
+        return build::select(&apply(call, &[&positions[0], &positions[1]])?, &inside, &backdrop);
+    }
     // The backdrop takes the weight of the taps that fall outside.
     let work = work_type([source.dtype]);
     let zeros = build::broadcast(&build::constant([1; 4], work, 0.0.into())?, with_extent(source.dims, CHANNELS, 1))?;
@@ -188,6 +199,11 @@ pub(super) fn sample(name: &str, source: &Value, positions: [Value; 2], sampling
 }
 
 formula! {
+    Covered[] "sample" cost 12 |[x, y]: [f32; 2], [cols, rows]: [i32; 2]| -> u8 {
+        let (x, y) = (in_steps(x).floor().cast_inside::<i32>(), in_steps(y).floor().cast_inside::<i32>());
+        (x.ge(0) & x.lt(cols) & y.ge(0) & y.lt(rows)).select(1u8, 0u8)
+    }
+
     Over[F: Float] "sample" cost 3 |[inside, outside, backdrop]: [F; 3], (): ()| -> F {
         outside.eq(F::ZERO).select(inside, backdrop.fma(outside, inside))
     }

@@ -13,12 +13,11 @@ use crate::dtype::with_type;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
 use crate::lanes::{Float, Lane, V};
-use crate::shape::{CHANNELS, COLS, ROWS};
+use crate::shape::{BATCH, CHANNELS, COLS, IndexMap, ROWS};
 use crate::{Arithmetic, Bitwise, Comparison, DType, Device, Image, evaluate};
 
-/// On the CPU extremes are first found in this many bands, so that only one band is searched for their place.
-const SEARCH_BANDS: usize = 8;
-const BANDED_FROM_PIXELS: usize = 1 << 17;
+/// Rows of at least this many pixels are worth reducing one by one.
+const LONG_ROW: usize = 128;
 
 /// A measure of size, over all channels together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,13 +87,13 @@ formula! {
         [scale, scale.eq(F::ZERO).select::<f64>(first, first - low * scale.cast::<f64>()).cast()]
     }
 
-    Affine[F: Float] "normalize" cost 2 |[x, scale, shift]: [F; 3], (): ()| -> F {
-        x.fma(scale, shift)
+    Affine[T: Lane, F: Float, Out: Lane] "normalize" cost 6 |(x, [scale, shift]): (T, [F; 2]), (): ()| -> Out {
+        x.cast::<F>().fma(scale, shift).saturate()
     }
 }
 
 /// An exact integer or a float, from a result.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Number {
     Whole(i64),
     Real(f64),
@@ -214,50 +213,37 @@ impl Selection {
         Combine::Min.pixels(&apply(call, &[&found, &build::position(dims, COLS)?, &build::position(dims, ROWS)?])?)
     }
 
+    /// The extremes of a selection of one item and one channel.
     fn locate_extremes(&self, device: Device) -> Result<Option<Extremes>> {
-        let [_, rows, cols, _] = self.value.dims;
-        let height =
-            if device == Device::Cpu && rows * cols >= BANDED_FROM_PIXELS { rows.div_ceil(SEARCH_BANDS) } else { rows };
-        let bands = (0..rows)
-            .step_by(height.max(1))
-            .map(|first| self.rows(first, height.min(rows - first)))
-            .collect::<Result<Vec<_>>>()?;
-        let mut bounds = Vec::new();
-        for band in &bands {
-            let [for_min, for_max] = band.extremes()?;
-            bounds.extend([Combine::Min.pixels(&for_min)?, Combine::Max.pixels(&for_max)?]);
+        let ([_, rows, cols, _], [for_min, for_max]) = (self.value.dims, self.extremes()?);
+        let extremes = |[min, max]: [Number; 2], places: [Option<usize>; 2]| {
+            let [min_at, max_at] = places.map(|place| place.map(|place| (place % cols, place / cols)));
+            Some(Extremes { min: min.real(), max: max.real(), min_at: min_at?, max_at: max_at? })
+        };
+        let within = |place: Number, rows: usize| Some(place.real() as usize).filter(|&place| place < rows * cols);
+        if device != Device::Cpu || cols < LONG_ROW || rows < LONG_ROW {
+            let (min, max) = (Combine::Min.pixels(&for_min)?, Combine::Max.pixels(&for_max)?);
+            let found = numbers(&[self.first_place(&min)?, self.first_place(&max)?, min, max])?.concat();
+            return Ok(extremes([found[2], found[3]], [within(found[0], rows), within(found[1], rows)]));
         }
-        // With one band the places need no decision from the host, so they are asked for at once.
-        let places = bounds
-            .iter()
-            .filter(|_| bands.len() == 1)
-            .map(|bound| bands[0].first_place(bound))
-            .collect::<Result<Vec<_>>>()?;
-        let values: Vec<Number> = numbers(&[&bounds[..], &places].concat())?.concat();
-        let mut found = [(0.0, (0, 0)); 2];
-        for side in 0..2 {
-            let order = |a: &usize, b: &usize| match (values[2 * a + side], values[2 * b + side]) {
-                (Number::Whole(a), Number::Whole(b)) => a.cmp(&b),
-                (a, b) => (a.real() + 0.0).total_cmp(&(b.real() + 0.0)),
-            };
-            // A band with nothing selected reports the type's limit, which may tie with a real value.
-            let mut candidates: Vec<usize> = (0..bands.len()).collect();
-            candidates.sort_by(|a, b| if side == 0 { order(a, b) } else { order(b, a) });
-            let mut first = None;
-            for band in candidates {
-                let place = match values.get(bounds.len() + side) {
-                    Some(place) => *place,
-                    None => numbers(&[bands[band].first_place(&bounds[2 * band + side])?])?[0][0],
-                };
-                if let Some(place) = Some(place.real() as usize).filter(|&place| place < height * cols) {
-                    first = Some((values[2 * band + side].real(), (place % cols, band * height + place / cols)));
-                    break;
+        // With the extremes of each row, only one row has to be read again.
+        let of_rows =
+            [Combine::Min.pixels(&rows_as_items(&for_min)?)?, Combine::Max.pixels(&rows_as_items(&for_max)?)?];
+        let (mut values, mut places) = ([Number::Whole(0); 2], [None; 2]);
+        for (side, bounds) in numbers(&of_rows)?.iter().enumerate() {
+            let is_beyond = |a: Number, b: Number| if side == 0 { a < b } else { a > b };
+            let row = (1..rows).fold(0, |best, row| if is_beyond(bounds[row], bounds[best]) { row } else { best });
+            let target = build::part(&of_rows[side], BATCH, row, 1)?;
+            // A row with nothing selected reports the type's limit, which may tie with a real value further down.
+            for count in [1, rows - row] {
+                if places[side].is_none() {
+                    let place = numbers(&[self.rows(row, count)?.first_place(&target)?])?[0][0];
+                    places[side] = within(place, count).map(|place| row * cols + place);
                 }
             }
-            let Some(first) = first else { return Ok(None) };
-            found[side] = first;
+            values[side] = bounds[row];
         }
-        Ok(Some(Extremes { min: found[0].0, max: found[1].0, min_at: found[0].1, max_at: found[1].1 }))
+        Ok(extremes(values, places))
     }
 }
 
@@ -411,8 +397,7 @@ impl<'a> Image<'a> {
             shape.channels
         );
         let of_item = |item: usize| {
-            let part =
-                |value: &Value| build::part(&build::broadcast(value, all.value.dims)?, crate::shape::BATCH, item, 1);
+            let part = |value: &Value| build::part(&build::broadcast(value, all.value.dims)?, BATCH, item, 1);
             Selection { value: part(&all.value)?, mask: all.mask.as_ref().map(part).transpose()? }
                 .locate_extremes(self.device())
         };
@@ -452,8 +437,12 @@ impl<'a> Image<'a> {
         };
         let work = build::work_type([self.dtype(), dtype]);
         let line = apply(with_type!(work, F in floats => Stretch::<F>::with(target)), &[&low, &high])?;
-        let inputs = [&convert(&selection.value, work)?, &build::channel(&line, 0)?, &build::channel(&line, 1)?];
-        self.result(convert(&apply(with_type!(work, F in floats => Affine::<F>::with(())), &inputs)?, dtype)?)
+        let (from, call) = match (self.dtype(), dtype) {
+            (DType::U8, DType::U8) => (DType::U8, Affine::<u8, f32, u8>::with(())),
+            _ => (work, with_type!(work, F in floats => Affine::<F, F, F>::with(()))),
+        };
+        let inputs = [&convert(&selection.value, from)?, &build::channel(&line, 0)?, &build::channel(&line, 1)?];
+        self.result(convert(&apply(call, &inputs)?, dtype)?)
     }
 
     /// Combines all rows into one, channel by channel: OpenCV's `reduce` with `dim` 0.
@@ -468,25 +457,42 @@ impl<'a> Image<'a> {
     /// # Ok::<(), pixfuse::Error>(())
     /// ```
     pub fn reduce_rows(&self, op: Reduce, dtype: Option<DType>) -> Result<Image<'a>> {
-        self.result(reduced(&self.value()?, op, dtype)?)
+        let value = self.value()?;
+        self.result(reduced(&value, value.dims[ROWS], op, dtype, Combine::rows)?)
     }
 
     /// As [`reduce_rows`](Image::reduce_rows), into one column: OpenCV's `reduce` with `dim` 1.
     pub fn reduce_cols(&self, op: Reduce, dtype: Option<DType>) -> Result<Image<'a>> {
-        self.result(transposed(&reduced(&transposed(&self.value()?)?, op, dtype)?)?)
+        let (value, cols) = (self.value()?, self.shape().cols);
+        self.result(match value.dims[BATCH] == 1 && cols >= LONG_ROW {
+            true => rows_as_items(&reduced(&rows_as_items(&value)?, cols, op, dtype, Combine::pixels)?)?,
+            false => transposed(&reduced(&transposed(&value)?, cols, op, dtype, Combine::rows)?)?,
+        })
     }
 }
 
-fn reduced(value: &Value, op: Reduce, dtype: Option<DType>) -> Result<Value> {
-    let count = value.dims[ROWS];
+/// Swaps the batch and the rows.
+fn rows_as_items(value: &Value) -> Result<Value> {
+    let order = [ROWS, BATCH, COLS, CHANNELS];
+    value.view(IndexMap::permutation(order), order.map(|axis| value.dims[axis]))
+}
+
+/// `along` combines `count` elements into each result.
+fn reduced(
+    value: &Value,
+    count: usize,
+    op: Reduce,
+    dtype: Option<DType>,
+    along: fn(Combine, &Value) -> Result<Value>,
+) -> Result<Value> {
     ensure!(count > 0 && value.dims[CHANNELS] > 0, "reduce: the image is empty");
     let result = match op {
-        Reduce::Sum => Combine::Sum.rows(value)?,
-        Reduce::Max => Combine::Max.rows(value)?,
-        Reduce::Min => Combine::Min.rows(value)?,
-        Reduce::SumOfSquares => Combine::Sum.rows(&product(value, value)?)?,
+        Reduce::Sum => along(Combine::Sum, value)?,
+        Reduce::Max => along(Combine::Max, value)?,
+        Reduce::Min => along(Combine::Min, value)?,
+        Reduce::SumOfSquares => along(Combine::Sum, &product(value, value)?)?,
         Reduce::Average => {
-            let sum = convert(&Combine::Sum.rows(value)?, DType::F64)?;
+            let sum = convert(&along(Combine::Sum, value)?, DType::F64)?;
             binary(Arithmetic::Divide { scale: 1.0 }, &sum, &build::constant_like(&sum, count as f64)?)?
         }
     };

@@ -55,6 +55,10 @@ formula! {
         limited(position)
     }
 
+    Moved[] "remap" cost 4 |(offset, own): (f32, i32), (): ()| -> f32 {
+        limited(offset + own.cast::<f32>())
+    }
+
     WithSteps[] "remap" cost 8 |(whole, steps): (f32, i32), shift: i32| -> f32 {
         limited(((steps >> shift) & 31).cast::<f32>().fma(1.0 / 32.0, whole))
     }
@@ -114,7 +118,20 @@ impl<'a> Image<'a> {
     /// # Ok::<(), pixfuse::Error>(())
     /// ```
     pub fn remap(&self, map: PositionMap<'_, 'a>, sampling: Sampling<'_, 'a>) -> Result<Image<'a>> {
-        let (first, second, channels) = match map {
+        self.result(sample("remap", &self.value()?, map.positions()?, sampling)?)
+    }
+
+    /// As [`remap`](Image::remap), where the map holds offsets from each pixel: OpenCV's `WARP_RELATIVE_MAP`.
+    pub fn displace(&self, map: PositionMap<'_, 'a>, sampling: Sampling<'_, 'a>) -> Result<Image<'a>> {
+        let moved = |offset: &Value, axis| apply(Moved::with(()), &[offset, &build::position(offset.dims, axis)?]);
+        let [x, y] = map.positions()?;
+        self.result(sample("remap", &self.value()?, [moved(&x, COLS)?, moved(&y, ROWS)?], sampling)?)
+    }
+}
+
+impl PositionMap<'_, '_> {
+    fn positions(self) -> Result<[Value; 2]> {
+        let (first, second, channels) = match self {
             PositionMap::Pairs(pairs) => (pairs, None, 2),
             PositionMap::Planes(x, y) => (x, Some(y.value()?), 1),
             PositionMap::FixedPoint(pairs, steps) => (pairs, Some(steps.value()?), 2),
@@ -125,7 +142,7 @@ impl<'a> Image<'a> {
             ensure!(other == Shape { channels: 1, ..shape }, "remap: a {other} map does not go with a {shape} one");
         }
         let position = |axis: usize| -> Result<Value> {
-            match (map, &second) {
+            match (self, &second) {
                 (PositionMap::FixedPoint(..), Some(steps)) => apply(
                     WithSteps::with(5 * axis as i32),
                     &[&build::channel(&first, axis)?, &convert(steps, DType::I32)?],
@@ -134,6 +151,6 @@ impl<'a> Image<'a> {
                 _ => apply(Limited::with(()), &[&build::channel(&first, axis)?]),
             }
         };
-        self.result(sample("remap", &self.value()?, [position(0)?, position(1)?], sampling)?)
+        Ok([position(0)?, position(1)?])
     }
 }

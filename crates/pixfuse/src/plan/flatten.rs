@@ -165,8 +165,8 @@ impl<'a> Flattener<'a> {
         let channel = if dims[CHANNELS] <= MAX_PLANES { channel.start as usize } else { 0 };
         Ok(match op {
             Op::Constant(words) => self.push(entry, frame, Kind::Constant(words[channel]), Planes::new(), 1),
-            Op::Position(axis) => {
-                let unit = Layout { offset: 0, strides: std::array::from_fn(|each| isize::from(each == *axis)) };
+            Op::Position(factors) => {
+                let unit = Layout { offset: 0, strides: *factors };
                 self.push(entry, frame, Kind::Position(unit.through(map)), Planes::new(), 1)
             }
             Op::View(view) => self.plane(inputs[0], view.through(map), frame)?,
@@ -370,7 +370,8 @@ impl<'a> Flattener<'a> {
         };
         let above = self.origins[frame].resample_taps;
         let taps = above.unwrap_or(1).saturating_mul(footprints.taps);
-        if above.is_some() && taps > self.limits.max_resample_taps {
+        // Rectangles of a batch are small, so a second launch would cost more than any recomputing.
+        if above.is_some() && taps > self.limits.max_resample_taps && footprints.items == 1 {
             return Ok(self.require(entry, map, frame, Reason::Resampled));
         }
         let inner_map = map.with(footprints.axis, Axis::along(along));

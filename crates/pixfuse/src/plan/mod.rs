@@ -269,6 +269,7 @@ impl Planner<'_> {
         let channels = pass.extent[CHANNELS];
         let follow = |layout: Layout, size: usize| layout.strides[COLS] == (size * channels) as isize;
         let loads_suit = pass.steps.iter().all(|step| match &step.kind {
+            Kind::Load(_) if step.repeats_over_channels() => true,
             Kind::Load(access) => follow(access.layout, step.dtype.size()) || step.is_transposed_load(channels),
             _ => true,
         });

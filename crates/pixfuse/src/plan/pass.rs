@@ -241,13 +241,30 @@ impl Pass {
     pub fn pack_channels(&mut self, keep_pixels: impl FnOnce(&Pass) -> bool) -> bool {
         let channels = self.extent[CHANNELS];
         let counts = self.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Histogram { .. }));
-        let adjacent = self.layouts().all(|(layout, size)| size != 0 && layout.strides[CHANNELS] == size);
-        if counts || !adjacent || self.has_samplers() || channels > MAX_PLANES && !self.only_stores() {
+        let repeats = self.steps.iter().any(Step::repeats_over_channels);
+        let is_adjacent = |(layout, size): (&mut Layout, isize)| {
+            size != 0
+                && (layout.strides[CHANNELS] == size || layout.strides[COLS..] == [size, 0] && channels <= MAX_PLANES)
+        };
+        if counts
+            || !self.layouts().all(is_adjacent)
+            || self.has_samplers()
+            || channels > MAX_PLANES && !self.only_stores()
+        {
+            return false;
+        }
+        // Work on a repeated image alone would be done once for each channel.
+        let is_wasted = |step: &Step| {
+            let inputs = || step.inputs.iter().map(|input| &self.steps[input.step()]);
+            inputs().any(Step::repeats_over_channels)
+                && inputs().all(|input| input.repeats_over_channels() || matches!(input.kind, Kind::Constant(_)))
+        };
+        if repeats && self.steps.iter().any(|step| is_wasted(step) || step.repeats_over_channels() && step.planes > 1) {
             return false;
         }
         let single_column = self.extent[COLS] == 1;
-        let dense =
-            self.layouts().all(|(layout, size)| single_column || layout.strides[COLS] == size * channels as isize);
+        let dense = !repeats
+            && self.layouts().all(|(layout, size)| single_column || layout.strides[COLS] == size * channels as isize);
         if dense && !self.has_windows() && self.only_stores() {
             self.layouts().for_each(|(layout, size)| layout.strides[COLS] = size);
             self.extent[COLS] *= channels;
@@ -325,6 +342,11 @@ impl Step {
             Kind::Load(source) | Kind::Lookup { table: source, .. } | Kind::Sample { source, .. } => Some(source),
             _ => None,
         }
+    }
+
+    /// Whether this load gives one element for all the channels of the pass.
+    pub fn repeats_over_channels(&self) -> bool {
+        matches!(&self.kind, Kind::Load(access) if access.layout.strides[CHANNELS] == 0)
     }
 
     /// Whether this load runs down the columns of its source.

@@ -150,7 +150,7 @@ fn remap() {
     {
         let border = cases.pick(&BORDERS);
         let dims = cases.dims(if matches!(border, Border::Constant(_)) { &[1, 3, 4] } else { &[1, 2, 3, 4, 5] });
-        let ((a, range), size) = (picture(&mut cases, dims, dtype), [dims[0], 3, cases.pick(&[1, 40, 300]), 1]);
+        let ((a, range), size) = (picture(&mut cases, dims, dtype), [dims[0], 3, cases.pick(&[1, 40, 700]), 1]);
         let spill = cases.pick(&[0.0, 6.0, 200.0]);
         let [x, y] = [2, 1].map(|axis| cases.uniform(size, DType::F32, -spill, dims[axis] as f64 + spill));
         let want = sampled(&a, size, mode, border, |[n, row, col, _]| [x.at([n, row, col, 0]), y.at([n, row, col, 0])]);

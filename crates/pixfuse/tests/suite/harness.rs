@@ -207,6 +207,7 @@ impl Cases {
             [1, 70, 131],
             [1, 3, 1100],
             [3, 4, 16],
+            [1, 129, 140],
         ]);
         [batch, rows, cols, self.pick(channels)]
     }

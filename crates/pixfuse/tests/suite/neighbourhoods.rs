@@ -140,7 +140,8 @@ fn extreme(a: &Array, element: &Kernel, anchor: [usize; 2], border: Option<Borde
         let seen = cells(at, size, anchor)
             .filter(|&([x, y], row, col)| element.values()[y * size[0] + x] != 0.0 && is_seen(row, col));
         let values = seen.map(|(_, row, col)| a.bordered(at, row, col, border.unwrap_or_default()));
-        if least { values.fold(f64::INFINITY, f64::min) } else { values.fold(f64::NEG_INFINITY, f64::max) }
+        let largest = if a.dtype == DType::F32 { f32::MAX.into() } else { f64::MAX };
+        if least { values.fold(largest, f64::min) } else { values.fold(-largest, f64::max) }
     })
 }
 

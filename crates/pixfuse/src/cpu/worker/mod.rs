@@ -80,6 +80,11 @@ pub(super) fn run(program: &Program, jobs: &Jobs, index: usize, totals: &[Atomic
     thread_local!(static SCRATCH: Cell<Option<HostMemory>> = const { Cell::new(None) });
     let job = jobs.get(index);
     let mut worker = Worker::new(program, jobs, &job);
+    if program.only_transposes() {
+        // SAFETY: the job lies inside the pass.
+        unsafe { worker.transpose(&job) };
+        return Ok(());
+    }
     let (rings, bytes) = worker.lay_out();
     let scratch = match SCRATCH.take().filter(|scratch| scratch.as_bytes().len() >= bytes + LINE_BYTES) {
         Some(scratch) => scratch,
