@@ -14,6 +14,12 @@ from ._nested import map_items
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _holds(kind: type, value: Any) -> bool:
+    if isinstance(value, tuple | list | dict):
+        return any(_holds(kind, item) for item in (value.values() if isinstance(value, dict) else value))
+    return isinstance(value, kind)
+
+
 class _Arguments:
     """Lends one call's arrays, and turns lazy images back into arrays."""
 
@@ -62,6 +68,10 @@ class _Fused:
         if _Scope.is_open():
             # Called from a fused function, it becomes a part of that.
             return self.__wrapped__(*args, **kwargs)
+        if "dask.array" in sys.modules and _holds(sys.modules["dask.array"].Array, (args, kwargs)):
+            from . import _dask
+
+            return _dask.call(self.__wrapped__, self._device, args, kwargs)
         arguments = _Arguments(_Scope(self._device))
         with arguments.scope:
             try:
@@ -98,6 +108,8 @@ def fuse(function: Callable[..., Any] | None = None, /, *, device: str | None = 
     The function runs on every call, with its arrays borrowed as lazy images. All that it returns is computed together
     and comes back as NumPy arrays, also inside tuples, lists and dicts. The values are those of the undecorated
     function, writes into arguments included. Code that needs a real array gets one from `np.asarray`.
+
+    Given Dask arrays, it is recorded once and returns Dask arrays. It may then use pointwise steps and local filters.
     """
     if function is None:
         return functools.partial(_Fused, device=device)

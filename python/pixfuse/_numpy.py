@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._native import UMat
+from ._native import UMat, _NotLocal
 from ._nested import map_nested
 
 # Functions and methods that write into their first argument.
@@ -36,10 +36,15 @@ def _on_arrays(function: Callable[..., Any], args: Any, options: dict[str, Any],
     def changed(writes: bool, value: Any) -> Any:
         return map_nested(to_write if writes else to_read, value)
 
-    result = function(
-        *[changed(writes_first and position == 0, value) for position, value in enumerate(args)],
-        **{name: changed(name == "out" or (writes_first and name == "dst"), value) for name, value in options.items()},
-    )
+    try:
+        args = [changed(writes_first and position == 0, value) for position, value in enumerate(args)]
+        options = {
+            name: changed(name == "out" or (writes_first and name == "dst"), value) for name, value in options.items()
+        }
+    except _NotLocal:
+        name = getattr(getattr(function, "__self__", None), "__name__", "") if function.__name__ == "__call__" else ""
+        raise _NotLocal(f"NumPy's {name or function.__name__} is not lazy, so it cannot run chunk by chunk") from None
+    result = function(*args, **options)
     for umat, array in written:
         if not umat._shares_with_numpy:
             umat[...] = array

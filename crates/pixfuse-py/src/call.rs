@@ -43,6 +43,7 @@ macro_rules! functions {
                     $($crate::call::Parameter::announce(&$param, $call);)*
                     $body
                 })
+                .map_err(|failure| $crate::error::naming(py, stringify!($name), failure))
             }
         )*
 
@@ -206,8 +207,18 @@ impl<'py> Call<'py> {
     }
 
     /// A kernel or a matrix as a function's result. It is an array even in a lazy call, since only the host reads it.
-    pub fn array(&mut self, result: &Image) -> Result<Object> {
-        self.write(result, Array::like(self.py, result)?)
+    pub fn matrix<T: numpy::Element>(
+        &self,
+        values: impl ExactSizeIterator<Item = T>,
+        [rows, cols]: [usize; 2],
+    ) -> Result<Object> {
+        assert_eq!(values.len(), rows * cols);
+        // SAFETY: the array is new and dense, and its elements are numbers that are all written here.
+        unsafe {
+            let array = numpy::PyArray2::<T>::new(self.py, [rows, cols], false);
+            values.enumerate().for_each(|(index, value)| array.data().add(index).write(value));
+            Ok(array.into_any().unbind())
+        }
     }
 
     /// Any other value as a function's result.
@@ -260,6 +271,13 @@ impl<'py> Call<'py> {
         }
         self.compute(|| array::write_all(arrays.iter().map(|(image, array)| (image, array))))?;
         Ok(PyTuple::new(self.py, objects)?.into_any().unbind())
+    }
+
+    /// Computes results together into new arrays, whatever their rank.
+    pub fn arrays(&self, results: &[Image]) -> Result<Vec<Object>> {
+        let arrays = results.iter().map(|result| Array::like(self.py, result)).collect::<Result<Vec<_>>>()?;
+        self.compute(|| array::write_all(results.iter().zip(&arrays)))?;
+        Ok(arrays.into_iter().map(|array| array.object).collect())
     }
 
     /// Replaces the pixels of `dst`, for functions that only work in place.

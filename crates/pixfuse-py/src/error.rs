@@ -3,11 +3,40 @@
 #![allow(non_camel_case_types)]
 
 use pixfuse::ErrorKind;
-use pyo3::exceptions::{PyException, PyMemoryError, PyNotImplementedError};
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyMemoryError, PyNotImplementedError};
 use pyo3::prelude::*;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pyo3::create_exception!(pixfuse, error, PyException, "An argument, file or device that pixfuse cannot work with.");
+
+thread_local! {
+    /// What a signal's handler raised while the library worked.
+    static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// Runs the handlers of pending signals, and says whether one raised.
+pub fn is_interrupted() -> bool {
+    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+    raised.map(|exception| INTERRUPTION.set(Some(exception))).is_some()
+}
+
+pyo3::create_exception!(
+    pixfuse._native,
+    _NotLocal,
+    PyNotImplementedError,
+    "An operation that cannot run chunk by chunk."
+);
+
+/// Puts the name that the caller used in place of that of the step which cannot run chunk by chunk.
+#[cold]
+pub fn naming(py: Python<'_>, function: &str, failure: PyErr) -> PyErr {
+    if failure.is_instance_of::<_NotLocal>(py) {
+        Failure::from(pixfuse::Error::not_local(function)).into()
+    } else {
+        failure
+    }
+}
 
 /// An exception on its way to Python. It is boxed to keep results small on the hot path.
 pub struct Failure(Box<PyErr>);
@@ -27,7 +56,9 @@ impl From<pixfuse::Error> for Failure {
         let message = cause.to_string();
         Failure::from(match cause.kind() {
             ErrorKind::Unsupported => PyNotImplementedError::new_err(message),
+            ErrorKind::NotLocal => _NotLocal::new_err(message),
             ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
+            ErrorKind::Interrupted => INTERRUPTION.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
             _ => error::new_err(message),
         })
     }

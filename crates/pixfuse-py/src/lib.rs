@@ -12,6 +12,7 @@ mod dlpack;
 mod error;
 mod functions;
 mod operand;
+mod recipe;
 mod runtime;
 mod scope;
 mod sharing;
@@ -25,6 +26,8 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("error", module.py().get_type::<error::error>())?;
     module.add_class::<umat::UMat>()?;
     module.add_class::<scope::Scope>()?;
+    module.add_class::<recipe::Recipe>()?;
+    module.add("_NotLocal", module.py().get_type::<error::_NotLocal>())?;
     module.add_function(wrap_pyfunction!(dlpack::from_dlpack, module)?)?;
     runtime::start(module)?;
     functions::register(module)?;

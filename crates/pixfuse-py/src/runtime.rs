@@ -23,6 +23,8 @@ fn state() -> MutexGuard<'static, Devices> {
 }
 
 pub fn start(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let while_unlocked = |wait: &(dyn Fn() + Sync)| Python::try_attach(|py| py.detach(wait)).unwrap_or_else(wait);
+    raw::set_host(raw::Host { is_interrupted: crate::error::is_interrupted, while_unlocked });
     state().chosen = settings::device();
     guard(|| Ok(settings::set_device(None)?))?;
     module.add_function(wrap_pyfunction!(finish, module)?)?;

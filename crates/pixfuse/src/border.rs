@@ -2,6 +2,7 @@
 
 /// The pixels assumed outside an image. A view counts as the whole image: its parent's pixels are never read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "distributed", derive(serde::Serialize, serde::Deserialize))]
 pub enum Border {
     /// `vvv|abcd|vvv`, with one value for each of up to four channels.
     Constant([f64; 4]),

@@ -8,6 +8,7 @@ use std::fmt;
 /// `U8`, `I8`, `U16`, `I16`, `I32`, `F32` and `F64` are tuned. The others work, since NumPy's rules produce them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
+#[cfg_attr(feature = "distributed", derive(serde::Serialize, serde::Deserialize))]
 pub enum DType {
     Bool,
     U8,

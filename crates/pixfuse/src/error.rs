@@ -16,6 +16,10 @@ pub enum ErrorKind {
     OutOfMemory,
     /// A file could not be read, decoded or written.
     File,
+    /// An operation needs more than nearby pixels, in work that is done chunk by chunk.
+    NotLocal,
+    /// The host language asked to stop; see [`raw::set_host`](crate::raw::set_host).
+    Interrupted,
 }
 
 /// An error with a one-line message that names the operation, the values and a way out.
@@ -33,6 +37,13 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
         Error { kind, message: message.into() }
+    }
+
+    /// The [`ErrorKind::NotLocal`] error for an operation.
+    pub fn not_local(what: &str) -> Self {
+        let message =
+            format!("{what} needs the whole image; only pointwise steps and local filters run chunk by chunk");
+        Error::new(ErrorKind::NotLocal, message)
     }
 
     /// What went wrong.

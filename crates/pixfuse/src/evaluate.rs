@@ -9,7 +9,7 @@ use crate::plan::pass::{Access, Kind};
 use crate::plan::snapshot::{EntryId, Snapshot};
 use crate::plan::{self, Limits, Planned};
 use crate::shape::elements;
-use crate::{Device, counters, cpu, settings, transfer};
+use crate::{Device, Error, counters, cpu, settings, transfer};
 use pixfuse_driver::Api;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -26,10 +26,13 @@ fn limits(device: Device) -> Result<Limits> {
     Ok(device.gpu()?.map_or_else(cpu::limits, |gpu| gpu::limits(Capabilities::of(gpu.info()))))
 }
 
-fn snapshot_of<'a>(nodes: impl IntoIterator<Item = &'a Arc<Node>>) -> (Snapshot, SmallVec<[EntryId; 4]>) {
+fn snapshot_of<'a>(nodes: impl IntoIterator<Item = &'a Arc<Node>>) -> Result<(Snapshot, SmallVec<[EntryId; 4]>)> {
     let mut snapshot = Snapshot::new();
-    let roots = nodes.into_iter().map(|node| snapshot.add(node)).collect();
-    (snapshot, roots)
+    let add = |node: &Arc<Node>| {
+        if node.is_unbound { Err(Error::not_local("reading pixels")) } else { Ok(snapshot.add(node)) }
+    };
+    let roots = nodes.into_iter().map(add).collect::<Result<_>>()?;
+    Ok((snapshot, roots))
 }
 
 /// Computes `nodes` together, each into a buffer of its own. On a GPU the work is only queued.
@@ -38,7 +41,7 @@ pub(crate) fn store(device: Device, nodes: &[Arc<Node>]) -> Result<()> {
     if nodes.iter().all(|node| matches!(*node.state(), State::Stored(_))) {
         return Ok(());
     }
-    let (mut snapshot, roots) = snapshot_of(nodes);
+    let (mut snapshot, roots) = snapshot_of(nodes)?;
     transfer::bring_inputs(&mut snapshot, device)?;
     let passes = plan::plan(&snapshot, &limits(device)?, &roots, &[]);
     run(device, &mut snapshot, &passes, None)
@@ -60,7 +63,7 @@ pub(crate) fn write(device: Device, outputs: &[(Arc<Node>, Stored)]) -> Result<(
         store(device, &elsewhere.map(|(node, _)| node.clone()).collect::<Vec<_>>())?;
         return outputs.into_iter().try_for_each(|(node, target)| transfer::copy_into(node, target));
     }
-    let (mut snapshot, roots) = snapshot_of(outputs.clone().map(|(node, _)| node));
+    let (mut snapshot, roots) = snapshot_of(outputs.clone().map(|(node, _)| node))?;
     transfer::bring_inputs(&mut snapshot, device)?;
     let written: SmallVec<[_; 2]> = roots.into_iter().zip(outputs.clone().map(|(_, target)| target.clone())).collect();
     let passes = plan::plan(&snapshot, &limits(device)?, &[], &written);
@@ -189,13 +192,13 @@ fn run(device: Device, snapshot: &mut Snapshot, passes: &[Planned], in_place: Op
 
 /// The passes that storing `nodes` would take, in words.
 pub(crate) fn explain(device: Device, nodes: &[Arc<Node>]) -> Result<String> {
-    let (snapshot, roots) = snapshot_of(nodes);
+    let (snapshot, roots) = snapshot_of(nodes)?;
     Ok(plan::explain(&snapshot, &plan::plan(&snapshot, &limits(device)?, &roots, &[]), device))
 }
 
 /// The kernels that storing `nodes` would take on a typical GPU.
 pub(crate) fn kernel_sources(api: Api, nodes: &[Arc<Node>]) -> Result<Vec<String>> {
-    let (snapshot, roots) = snapshot_of(nodes);
+    let (snapshot, roots) = snapshot_of(nodes)?;
     let passes = plan::plan(&snapshot, &gpu::limits(Capabilities::TYPICAL), &roots, &[]);
     let source = |planned: &Planned| {
         gpu::kernel_source(api, Capabilities::TYPICAL, &planned.pass, false, &planned.operations(&snapshot))

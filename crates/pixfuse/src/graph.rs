@@ -3,11 +3,11 @@
 //! A node is an immutable value. It starts pending, as an operation on other nodes, or stored. Storing a pending node
 //! releases its inputs. Pending graphs stay small (see [`MAX_PENDING_NODES`]), so recursion over them is shallow.
 
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::formula::{Call, FoldCall, ReduceKernel};
 use crate::memory::{Buffer, Stored};
 use crate::shape::{Dims, IndexMap, MAX_PLANES, check_size, elements};
-use crate::{Border, DType, Device, evaluate};
+use crate::{Border, DType, Device, Error, evaluate};
 use foldhash::HashSet;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::{SmallVec, smallvec};
@@ -21,8 +21,17 @@ const MAX_PENDING_NODES: usize = 192;
 const MAX_HELD_BYTES: usize = 128 << 20;
 const MAX_HELD_COPIES: usize = 8;
 
+/// Work on a placeholder cannot be evaluated early, so this is all the steps that it may have.
+const MAX_UNBOUND_NODES: usize = 2048;
+
+/// The name of the resamplers that add a border.
+pub(crate) const PADDING: &str = "pad";
+
 #[derive(Clone)]
 pub(crate) enum Op {
+    /// An image whose pixels come later, piece by piece.
+    #[cfg_attr(not(feature = "distributed"), allow(dead_code))]
+    Placeholder,
     Constant(Colour),
     /// The sum of each element's coordinates times these factors, as `i32`.
     Position([isize; 4]),
@@ -93,7 +102,11 @@ impl Footprints {
     }
 
     pub fn position(&self, tap: usize, output: usize) -> isize {
-        bytemuck::cast_slice::<u8, i32>(self.positions.host().as_bytes())[tap * self.extent + output] as isize
+        self.all_positions()[tap * self.extent + output] as isize
+    }
+
+    pub fn all_positions(&self) -> &[i32] {
+        bytemuck::cast_slice(self.positions.host().as_bytes())
     }
 }
 
@@ -117,6 +130,7 @@ impl Sampler {
 impl Op {
     pub fn name(&self) -> &'static str {
         match self {
+            Op::Placeholder => "placeholder",
             Op::Constant(_) => "constant",
             Op::Position(_) => "position",
             Op::View(_) => "view",
@@ -128,6 +142,14 @@ impl Op {
             Op::Sample(sampler) => sampler.name,
             Op::Reduce(kernel) => kernel.name,
             Op::Histogram => "histogram",
+        }
+    }
+
+    /// Whether each result depends only on the pixels around it, or on those that a border repeats.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Op::Resample(call, footprints) => call.is_none() && footprints.name == PADDING,
+            _ => !matches!(self, Op::Sample(_) | Op::Reduce(_) | Op::Histogram),
         }
     }
 }
@@ -147,6 +169,8 @@ pub(crate) struct Node {
     pub device: Option<Device>,
     /// Whether it may read memory that is only borrowed for the lifetime of the image that it came from.
     pub borrows: bool,
+    /// Whether it depends on a placeholder, and so can only be computed in pieces.
+    pub is_unbound: bool,
     /// What `explain` should say about how a stored node came to be.
     pub note: Option<&'static str>,
     state: Mutex<State>,
@@ -163,7 +187,16 @@ struct Load {
 impl Node {
     pub fn stored(dims: Dims, dtype: DType, device: Option<Device>, stored: Stored, borrows: bool) -> Arc<Node> {
         let load = Load { nodes: 0, bytes: stored.buffer.len() };
-        Arc::new(Node { dims, dtype, device, borrows, note: None, state: Mutex::new(State::Stored(stored)), load })
+        Arc::new(Node {
+            dims,
+            dtype,
+            device,
+            borrows,
+            is_unbound: false,
+            note: None,
+            state: Mutex::new(State::Stored(stored)),
+            load,
+        })
     }
 
     /// A result that was computed outside the graph.
@@ -205,7 +238,16 @@ impl Node {
             // The bound counts a shared node once for each path to it.
             load = exact_load(&inputs);
         }
-        if too_much(load) {
+        let is_unbound = matches!(op, Op::Placeholder) || inputs.iter().any(|input| input.is_unbound);
+        if is_unbound && !op.is_local() {
+            return Err(Error::not_local(op.name()));
+        }
+        if is_unbound {
+            ensure!(
+                load.nodes <= MAX_UNBOUND_NODES,
+                "work that is done chunk by chunk has at most {MAX_UNBOUND_NODES} steps"
+            );
+        } else if too_much(load) {
             let pending = inputs.iter().filter_map(Node::worth_storing).collect::<Inputs>();
             evaluate::store(evaluate::device_for(device), &pending)?;
             load = exact_load(&inputs);
@@ -216,6 +258,7 @@ impl Node {
             dtype,
             device,
             borrows,
+            is_unbound,
             note: None,
             state: Mutex::new(State::Pending(op, inputs)),
             load,

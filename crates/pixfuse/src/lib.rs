@@ -20,6 +20,8 @@ mod border;
 mod counters;
 mod cpu;
 mod device;
+#[cfg(feature = "distributed")]
+pub mod distributed;
 mod dtype;
 mod error;
 mod evaluate;
@@ -27,11 +29,13 @@ mod formula;
 mod gpu;
 mod graph;
 mod image;
+mod interrupt;
 #[cfg(feature = "io")]
 pub mod io;
 mod lanes;
 mod memory;
 mod ops;
+mod per_process;
 mod plan;
 pub mod settings;
 mod shape;

@@ -2,7 +2,6 @@
 
 use crate::error::{Result, ensure, invalid};
 use crate::{Device, Error};
-use parking_lot::Mutex;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::OnceLock;
@@ -68,7 +67,8 @@ impl FromStr for SimdLevel {
 }
 
 struct Settings {
-    device: Mutex<Option<Device>>,
+    /// See [`device_code`]. A lock could be held at a `fork`.
+    device: AtomicUsize,
     threads: AtomicUsize,
     simd_level: AtomicU8,
     fuse: AtomicBool,
@@ -90,7 +90,7 @@ fn settings() -> &'static Settings {
         let count = |text: &str| thread_count(text.parse().map_err(|_| invalid!("expected a count, not '{text}'"))?);
         let level = variable("PIXFUSE_SIMD", str::parse, &mut fault).unwrap_or(SimdLevel::Avx512);
         Settings {
-            device: Mutex::new(variable("PIXFUSE_DEVICE", str::parse, &mut fault)),
+            device: device_code(variable("PIXFUSE_DEVICE", str::parse, &mut fault)).into(),
             threads: variable("PIXFUSE_THREADS", count, &mut fault).unwrap_or_else(core_count).into(),
             simd_level: AtomicU8::new(level.limited_to_this_cpu() as u8),
             fuse: variable("PIXFUSE_FUSE", switch, &mut fault).unwrap_or(true).into(),
@@ -124,13 +124,24 @@ pub fn check() -> Result<()> {
 ///
 /// Work on images that were never placed with [`Image::to_device`](crate::Image::to_device) runs there, or on the CPU.
 pub fn device() -> Option<Device> {
-    *settings().device.lock()
+    let code = settings().device.load(Relaxed);
+    [None, Some(Device::Cpu), Some(Device::OpenCl(code / 4)), Some(Device::Cuda(code / 4))][code % 4]
+}
+
+fn device_code(device: Option<Device>) -> usize {
+    let index = |index: usize| 4 * index.min(usize::MAX / 4);
+    match device {
+        None => 0,
+        Some(Device::Cpu) => 1,
+        Some(Device::OpenCl(number)) => 2 + index(number),
+        Some(Device::Cuda(number)) => 3 + index(number),
+    }
 }
 
 /// Chooses the default device, or with `None` withdraws the choice. Fails if the device is missing.
 pub fn set_device(device: Option<Device>) -> Result<()> {
     device.map(Device::gpu).transpose()?;
-    *settings().device.lock() = device;
+    settings().device.store(device_code(device), Relaxed);
     Ok(())
 }
 

@@ -14,6 +14,9 @@ pub(crate) const MAX_PLANES: usize = 4;
 /// Kernels hold a position and a filter's reach past it in an `i32`.
 pub(crate) const MAX_EXTENT: usize = i32::MAX as usize - (1 << 20);
 
+/// Resizing, padding and repeating list a position for each row or column of their result, at the call.
+pub(crate) const MAX_LISTED: usize = 1 << 26;
+
 /// Keeps every byte offset far inside an `i64`.
 const MAX_ELEMENTS: u128 = 1 << 44;
 

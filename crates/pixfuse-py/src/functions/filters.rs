@@ -4,7 +4,7 @@ use crate::array::shape_of;
 use crate::call::{Arg, Call, Object, OptionalArg, functions};
 use crate::codes::{BORDER_CONSTANT, BORDER_DEFAULT, ON, Switch, border, count, depth, size};
 use crate::error::{Result, refuse};
-use pixfuse::{Aperture, Bilateral, Border, BoxFilter, DType, Filtering, Image, Kernel, KernelShape, Morphology};
+use pixfuse::{Aperture, Bilateral, Border, BoxFilter, DType, Filtering, Kernel, KernelShape, Morphology};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -107,7 +107,8 @@ functions! {
             refuse!("getGaussianKernel: ktype is CV_32F or CV_64F, not {ktype}")
         };
         let rows = count("ksize", ksize)?;
-        call.array(&Image::from_vec(pixfuse::gaussian_kernel(rows, sigma)?, (rows, 1))?.convert(dtype)?)
+        let taps = pixfuse::gaussian_kernel(rows, sigma)?.into_iter();
+        if dtype == DType::F32 { call.matrix(taps.map(|tap| tap as f32), [rows, 1]) } else { call.matrix(taps, [rows, 1]) }
     }
 
     /// The mean of a window of `ksize`, a (width, height), around each pixel.
@@ -190,7 +191,7 @@ functions! {
         };
         let window = size("ksize", ksize)?;
         let element = Kernel::shaped(shape, window, anchor_in(window, anchor)?)?;
-        call.array(&Image::from_slice(element.values(), (window[1], window[0]))?.convert(DType::U8)?)
+        call.matrix(element.values().iter().map(|&cell| cell as u8), [window[1], window[0]])
     }
 
     /// The least value under `kernel`, by default a 3 by 3 square. By default pixels outside the image are ignored.

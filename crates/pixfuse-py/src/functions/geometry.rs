@@ -87,7 +87,7 @@ impl Reading<'_, '_> {
 }
 
 fn matrix(call: &mut Call, values: &[f64]) -> Result<Object> {
-    call.array(&Image::from_slice(values, (values.len() / 3, 3))?)
+    call.matrix(values.iter().copied(), [values.len() / 3, 3])
 }
 
 functions! {

@@ -13,7 +13,9 @@ mod permute;
 mod prefetch;
 mod program;
 mod shuffle;
+mod sliding;
 mod squares;
+mod streaming;
 mod threads;
 mod transpose;
 mod worker;
@@ -58,7 +60,8 @@ pub(crate) fn run(pass: &Pass, snapshot: &Snapshot, in_place: bool) -> Result<()
     let program = Program::new(pass, snapshot, in_place);
     let jobs = Jobs::new(&program);
     let blocks = jobs.reduction_blocks();
-    let totals: Vec<AtomicU64> = (0..program.reductions * blocks * jobs.outer).map(|_| AtomicU64::new(0)).collect();
+    let totals: Vec<AtomicU64> =
+        (0..program.reduced_planes * pass.packed * blocks * jobs.outer).map(|_| AtomicU64::new(0)).collect();
     for sink in pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Histogram { .. })) {
         let memory = sink.target.place.buffer(snapshot).expect("outputs are allocated first");
         // SAFETY: a histogram owns its whole buffer.

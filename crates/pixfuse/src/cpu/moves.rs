@@ -1,29 +1,39 @@
 //! Moves pixels between strided, interleaved memory and plain strips.
 
-use super::permute;
+use super::permute::Permutation;
 use crate::settings::SimdLevel;
 use fearless_simd::dispatch;
 
-/// A row of pixels in memory. Each has one part of `size` bytes for each plane.
+/// How a row of pixels lies in memory. Each has one part of `size` bytes for each plane.
 #[derive(Clone, Copy)]
 pub(super) struct Pixels {
-    pub start: *mut u8,
     pub stride: isize,
     pub plane_stride: isize,
     pub size: usize,
+    pub planes: usize,
 }
 
 impl Pixels {
-    pub fn plane(self, plane: usize) -> *mut u8 {
-        self.start.wrapping_offset(plane as isize * self.plane_stride)
+    pub fn dense(planes: usize, size: usize) -> Pixels {
+        Pixels { stride: (planes * size) as isize, plane_stride: size as isize, size, planes }
     }
 
-    /// If the planes fill each pixel and pixels follow each other: the lowest address of `count` pixels.
-    fn interleaved(self, planes: usize, count: usize) -> Option<*mut u8> {
-        let adjacent = planes == 1 || self.plane_stride.unsigned_abs() == self.size;
-        let lowest = (count as isize - 1) * self.stride.min(0) + (planes as isize - 1) * self.plane_stride.min(0);
-        (adjacent && self.stride.unsigned_abs() == planes * self.size && matches!(self.size, 1 | 2 | 4 | 8))
-            .then(|| self.start.wrapping_offset(lowest))
+    /// Whether the planes fill each pixel and pixels follow each other, in either direction.
+    pub fn is_interleaved(self) -> bool {
+        let adjacent = self.planes == 1 || self.plane_stride.unsigned_abs() == self.size;
+        adjacent && self.stride.unsigned_abs() == self.planes * self.size && matches!(self.size, 1 | 2 | 4 | 8)
+    }
+
+    /// The lowest address of `count` pixels.
+    #[inline(always)]
+    pub fn lowest(self, start: *mut u8, count: usize) -> *mut u8 {
+        let (pixels, planes) = (count as isize - 1, self.planes as isize - 1);
+        start.wrapping_offset(pixels * self.stride.min(0) + planes * self.plane_stride.min(0))
+    }
+
+    /// The strips in the order in which their planes lie in memory.
+    fn in_order<const N: usize>(self, strips: &[*mut u8]) -> [*mut u8; N] {
+        std::array::from_fn(|plane| strips[if self.plane_stride < 0 { N - 1 - plane } else { plane }])
     }
 }
 
@@ -75,9 +85,25 @@ pub(crate) unsafe fn fill_pixels(target: *mut u8, pixel: &[u64], size: usize, co
         let write = |(index, word): (usize, &u64)| target.cast::<T>().add(index).write_unaligned(*word as T);
         match pixel {
             [word] => (0..count).for_each(|index| write((index, word))),
-            _ => pixel.iter().cycle().take(count * pixel.len()).enumerate().for_each(write),
+            _ => {
+                pixel.iter().take(count.min(1) * pixel.len()).enumerate().for_each(write);
+                repeat(target, pixel.len() * size, count);
+            }
         }
     })
+}
+
+/// Fills a strip of `count` pixels with copies of its first.
+///
+/// # Safety
+/// The strip has room for them.
+pub(super) unsafe fn repeat(strip: *mut u8, pixel_bytes: usize, count: usize) {
+    let (mut done, bytes) = (pixel_bytes, pixel_bytes * count);
+    while done < bytes {
+        // SAFETY: the caller vouches for the room.
+        unsafe { strip.copy_to_nonoverlapping(strip.add(done), done.min(bytes - done)) };
+        done *= 2;
+    }
 }
 
 /// # Safety
@@ -149,85 +175,90 @@ pub(super) unsafe fn copy_pixel(from: *const u8, to: *mut u8, size: usize) {
     with_usual_size!(size => unsafe { from.copy_to(to, size) })
 }
 
-/// Reads `count` pixels into one strip for each plane.
-///
-/// # Safety
-/// The pixels lie in valid memory, and each strip has room for them and overlaps nothing.
-pub(super) unsafe fn split(level: SimdLevel, source: Pixels, strips: &[*mut u8], count: usize) {
-    let (size, planes) = (source.size, strips.len());
-    // SAFETY: passed on from the caller.
-    unsafe {
-        if let Some(lowest) = source.interleaved(planes, count) {
-            let strip = |plane: usize| strips[if source.plane_stride < 0 { planes - 1 - plane } else { plane }];
-            if level == SimdLevel::Avx512 && (planes > 1 || source.stride < 0) && count * size >= permute::VECTOR_BYTES
-            {
-                return permute::split(
-                    lowest,
-                    source.stride < 0,
-                    &[0, 1, 2, 3].map(|plane: usize| strip(plane.min(planes - 1)))[..planes],
-                    size,
-                    count,
-                );
-            }
-            with_size!(size, T => {
-                match planes {
-                    1 => lowest.copy_to_nonoverlapping(strip(0), count * size),
-                    2 => deinterleave::<T, 2>(level, lowest, std::array::from_fn(strip), count),
-                    3 => deinterleave::<T, 3>(level, lowest, std::array::from_fn(strip), count),
-                    _ => deinterleave::<T, 4>(level, lowest, std::array::from_fn(strip), count),
-                }
-                if source.stride < 0 {
-                    strips.iter().for_each(|&strip| reverse::<T>(level, strip, count));
-                }
-            });
-            return;
-        }
-        for (plane, &strip) in strips.iter().enumerate() {
-            match (source.stride, size) {
-                (0, 1 | 2 | 4 | 8) => fill_pixels(
-                    strip,
-                    &[with_size!(size, T => source.plane(plane).cast::<T>().read_unaligned() as _)],
-                    size,
-                    count,
-                ),
-                (stride, _) if stride == size as isize => {
-                    source.plane(plane).copy_to_nonoverlapping(strip, count * size)
-                }
-                (stride, _) => copy_strided(source.plane(plane), stride, strip, size as isize, size, count),
+/// Moves pixels of one layout to or from a strip for each plane.
+#[derive(Clone, Copy)]
+pub(super) struct Weave {
+    level: SimdLevel,
+    pixels: Pixels,
+    splits: bool,
+    quick: Option<Permutation>,
+}
+
+impl Weave {
+    pub fn splitting(level: SimdLevel, pixels: Pixels) -> Weave {
+        Weave { level, pixels, splits: true, quick: Permutation::new(level, pixels, true) }
+    }
+
+    /// It touches no byte between the pixels.
+    pub fn merging(level: SimdLevel, pixels: Pixels) -> Weave {
+        Weave { level, pixels, splits: false, quick: Permutation::new(level, pixels, false) }
+    }
+
+    /// # Safety
+    /// `count` pixels from `start` lie in valid memory, and each plane has a strip of that many.
+    #[inline(always)]
+    pub unsafe fn run(&self, start: *mut u8, strips: &[*mut u8], count: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if !self.quick.as_ref().is_some_and(|quick| quick.run(start, strips.as_ptr(), count)) {
+                if self.splits { self.split(start, strips, count) } else { self.merge(start, strips, count) }
             }
         }
     }
-}
 
-/// Writes one strip for each plane to `count` pixels, touching no other byte.
-///
-/// # Safety
-/// The pixels lie in valid memory, and each strip holds that many.
-pub(super) unsafe fn merge(level: SimdLevel, strips: &[*const u8], target: Pixels, count: usize) {
-    let (size, planes) = (target.size, strips.len());
-    // SAFETY: passed on from the caller.
-    unsafe {
-        if let Some(lowest) = target.interleaved(planes, count).filter(|_| planes > 1 && target.stride > 0) {
-            let strip = |plane: usize| strips[if target.plane_stride < 0 { planes - 1 - plane } else { plane }];
-            if level == SimdLevel::Avx512 && count * size >= permute::VECTOR_BYTES {
-                return permute::merge(
-                    &[0, 1, 2, 3].map(|plane: usize| strip(plane.min(planes - 1)))[..planes],
-                    lowest,
-                    size,
-                    count,
-                );
+    unsafe fn split(&self, start: *mut u8, strips: &[*mut u8], count: usize) {
+        let (level, pixels @ Pixels { size, stride, .. }) = (self.level, self.pixels);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if pixels.is_interleaved() {
+                let lowest = pixels.lowest(start, count);
+                return with_size!(size, T => {
+                    match pixels.planes {
+                        1 => lowest.copy_to_nonoverlapping(strips[0], count * size),
+                        2 => deinterleave::<T, 2>(level, lowest, pixels.in_order(strips), count),
+                        3 => deinterleave::<T, 3>(level, lowest, pixels.in_order(strips), count),
+                        _ => deinterleave::<T, 4>(level, lowest, pixels.in_order(strips), count),
+                    }
+                    if stride < 0 {
+                        strips.iter().for_each(|&strip| reverse::<T>(level, strip, count));
+                    }
+                });
             }
-            return with_size!(size, T => match planes {
-                2 => interleave::<T, 2>(level, std::array::from_fn(strip), lowest, count),
-                3 => interleave::<T, 3>(level, std::array::from_fn(strip), lowest, count),
-                _ => interleave::<T, 4>(level, std::array::from_fn(strip), lowest, count),
-            });
+            for (plane, &strip) in (0..).zip(strips) {
+                let first = start.offset(plane * pixels.plane_stride);
+                match (stride, size) {
+                    (0, 1 | 2 | 4 | 8) => fill_pixels(
+                        strip,
+                        &[with_size!(size, T => first.cast::<T>().read_unaligned() as _)],
+                        size,
+                        count,
+                    ),
+                    _ if stride == size as isize => first.copy_to_nonoverlapping(strip, count * size),
+                    _ => copy_strided(first, stride, strip, size as isize, size, count),
+                }
+            }
         }
-        for (plane, &strip) in strips.iter().enumerate() {
-            if target.stride != size as isize {
-                copy_strided(strip, size as isize, target.plane(plane), target.stride, size, count);
-            } else if strip != target.plane(plane) {
-                strip.copy_to(target.plane(plane), count * size);
+    }
+
+    unsafe fn merge(&self, start: *mut u8, strips: &[*mut u8], count: usize) {
+        let (level, pixels @ Pixels { size, stride, .. }) = (self.level, self.pixels);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if pixels.is_interleaved() && pixels.planes > 1 && stride > 0 {
+                let lowest = pixels.lowest(start, count);
+                return with_size!(size, T => match pixels.planes {
+                    2 => interleave::<T, 2>(level, pixels.in_order(strips), lowest, count),
+                    3 => interleave::<T, 3>(level, pixels.in_order(strips), lowest, count),
+                    _ => interleave::<T, 4>(level, pixels.in_order(strips), lowest, count),
+                });
+            }
+            for (plane, &strip) in (0..).zip(strips) {
+                let first = start.offset(plane * pixels.plane_stride);
+                if stride != size as isize {
+                    copy_strided(strip, size as isize, first, stride, size, count);
+                } else if strip != first {
+                    strip.copy_to(first, count * size);
+                }
             }
         }
     }
@@ -251,7 +282,7 @@ unsafe fn deinterleave<T: Copy, const N: usize>(
     });
 }
 
-unsafe fn interleave<T: Copy, const N: usize>(level: SimdLevel, strips: [*const u8; N], target: *mut u8, count: usize) {
+unsafe fn interleave<T: Copy, const N: usize>(level: SimdLevel, strips: [*mut u8; N], target: *mut u8, count: usize) {
     dispatch!(level.token(), _ => {
         let (target, strips) = (target.cast::<T>(), strips);
         for pixel in 0..count {

@@ -1,11 +1,11 @@
 //! Splits and merges channels with AVX-512's byte permutes, at twice the speed of what the compiler makes of the plain
 //! loops in `moves`. Up to four vectors go in and as many come out, each picked from the inputs by a fixed table.
 
+use super::moves::Pixels;
 use crate::settings::SimdLevel;
 use crate::shape::MAX_PLANES;
-use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 
-pub(super) const VECTOR_BYTES: usize = 64;
+const VECTOR_BYTES: usize = 64;
 
 /// For each output vector, the input byte that each of its bytes takes.
 type Picks = [[u8; VECTOR_BYTES]; MAX_PLANES];
@@ -36,104 +36,103 @@ static PICKS: [[[Picks; MAX_PLANES]; 4]; 3] = {
     all
 };
 
-/// Vectors that advance together: `starts[i] + step * offset`.
+type Loop = unsafe fn(&Permutation, *mut u8, *const *mut u8, usize);
+
+/// A split or a merge, worked out for one layout of pixels.
 #[derive(Clone, Copy)]
-struct Streams {
-    starts: [*mut u8; MAX_PLANES],
-    step: isize,
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub(super) struct Permutation {
+    run: Loop,
+    picks: &'static Picks,
+    pixels: Pixels,
 }
 
-impl Streams {
-    #[inline(always)]
-    fn planar(strips: impl Fn(usize) -> *mut u8, planes: usize) -> Streams {
-        Streams { starts: std::array::from_fn(|plane| strips(plane.min(planes - 1))), step: 1 }
+impl Permutation {
+    /// `None` unless the CPU has the permutes and the layout suits them.
+    pub fn new(level: SimdLevel, pixels: Pixels, splits: bool) -> Option<Permutation> {
+        let direction = match (splits, pixels.stride < 0) {
+            (true, true) => SPLIT_REVERSED,
+            (_, false) if pixels.planes == 1 => return None,
+            (true, false) => SPLIT,
+            (false, false) => MERGE,
+            (false, true) => return None,
+        };
+        let run = *LOOPS.get(usize::from(splits)).filter(|_| level == SimdLevel::Avx512 && pixels.is_interleaved())?;
+        let picks = &PICKS[direction][pixels.size.ilog2() as usize][pixels.planes - 1];
+        Some(Permutation { run: run[pixels.planes - 1], picks, pixels })
     }
 
+    /// False if the strips are shorter than a vector.
+    ///
+    /// # Safety
+    /// As for `Pixels::split` or `Pixels::merge`.
     #[inline(always)]
-    fn interleaved(start: *mut u8, step: isize) -> Streams {
-        Streams { starts: std::array::from_fn(|vector| start.wrapping_add(vector * VECTOR_BYTES)), step }
-    }
-}
-
-/// # Safety
-/// As for `moves::split`, with at least a vector in each strip, on a CPU with AVX-512.
-#[inline(always)]
-pub(super) unsafe fn split(source: *mut u8, reversed: bool, strips: &[*mut u8], size: usize, count: usize) {
-    let (planes, bytes) = (strips.len(), count * size);
-    let (direction, from) = match reversed {
-        true => (
-            SPLIT_REVERSED,
-            Streams::interleaved(source.wrapping_add((bytes - VECTOR_BYTES) * planes), -(planes as isize)),
-        ),
-        false => (SPLIT, Streams::interleaved(source, planes as isize)),
-    };
-    // SAFETY: passed on from the caller.
-    unsafe { run(direction, size, planes, from, Streams::planar(|plane| strips[plane], planes), bytes) }
-}
-
-/// # Safety
-/// As for `moves::merge`, with at least a vector in each strip, on a CPU with AVX-512.
-#[inline(always)]
-pub(super) unsafe fn merge(strips: &[*const u8], target: *mut u8, size: usize, count: usize) {
-    let (planes, from) = (strips.len(), Streams::planar(|plane| strips[plane].cast_mut(), strips.len()));
-    // SAFETY: passed on from the caller.
-    unsafe { run(MERGE, size, planes, from, Streams::interleaved(target, planes as isize), count * size) }
-}
-
-#[inline(always)]
-unsafe fn run(direction: usize, size: usize, planes: usize, from: Streams, to: Streams, bytes: usize) {
-    let picks = &PICKS[direction][size.ilog2() as usize][planes - 1];
-    // SAFETY: passed on from the caller.
-    dispatch!(SimdLevel::Avx512.token(), simd => unsafe {
-        match planes {
-            _ if !is_wide(simd) => unreachable!("the caller checked for AVX-512"),
-            1 => permute::<_, 1>(simd, picks, from, to, bytes),
-            2 => permute::<_, 2>(simd, picks, from, to, bytes),
-            3 => permute::<_, 3>(simd, picks, from, to, bytes),
-            _ => permute::<_, 4>(simd, picks, from, to, bytes),
+    pub unsafe fn run(&self, start: *mut u8, strips: *const *mut u8, count: usize) -> bool {
+        let fits = count * self.pixels.size >= VECTOR_BYTES;
+        if fits {
+            // SAFETY: passed on from the caller.
+            unsafe { (self.run)(self, self.pixels.lowest(start, count), strips, count * self.pixels.size) };
         }
-    });
+        fits
+    }
 }
 
-#[inline(always)]
-fn is_wide<S: Simd>(_: S) -> bool {
-    S::u8s::LEN == VECTOR_BYTES
-}
+#[cfg(not(target_arch = "x86_64"))]
+const LOOPS: &[[Loop; MAX_PLANES]] = &[];
 
-#[inline(always)]
+#[cfg(target_arch = "x86_64")]
+const LOOPS: &[[Loop; MAX_PLANES]] = &[
+    [permute::<1, false>, permute::<2, false>, permute::<3, false>, permute::<4, false>],
+    [permute::<1, true>, permute::<2, true>, permute::<3, true>, permute::<4, true>],
+];
+
+/// Each strip has `bytes`, and the interleaved pixels start at `lowest`.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512vbmi")]
 #[allow(clippy::needless_range_loop)]
-unsafe fn permute<S: Simd, const N: usize>(simd: S, picks: &Picks, from: Streams, to: Streams, bytes: usize) {
-    let mut tables = [u8x64::splat(simd, 0); N];
-    for output in 0..N {
-        tables[output] = u8x64::from_slice(simd, &picks[output]);
-    }
-    let mut next = 0;
-    while next < bytes {
-        // The last vector overlaps the one before it.
-        let offset = next.min(bytes - VECTOR_BYTES) as isize;
-        let mut inputs = tables;
-        for input in 0..N {
-            // SAFETY: the vector lies inside the pixels that the caller vouches for.
-            inputs[input] = u8x64::from_slice(simd, unsafe {
-                std::slice::from_raw_parts(from.starts[input].offset(offset * from.step), VECTOR_BYTES)
-            });
+unsafe fn permute<const N: usize, const SPLITS: bool>(
+    &Permutation { picks, pixels, .. }: &Permutation,
+    lowest: *mut u8,
+    strips: *const *mut u8,
+    bytes: usize,
+) {
+    use std::arch::x86_64::*;
+    let last = bytes - VECTOR_BYTES;
+    let (first, step) = if pixels.stride < 0 { (last * N, -(N as isize)) } else { (0, N as isize) };
+    let (mut planar, mut tables, mut is_upper) = ([lowest; N], [_mm512_setzero_si512(); N], [0; N]);
+    // SAFETY: every vector lies inside the pixels and strips that the caller vouches for.
+    unsafe {
+        for plane in 0..N {
+            planar[plane] = *strips.add(if pixels.plane_stride < 0 { N - 1 - plane } else { plane });
+            tables[plane] = _mm512_loadu_si512(picks[plane].as_ptr().cast());
+            is_upper[plane] = _mm512_movepi8_mask(tables[plane]);
         }
-        for output in 0..N {
-            let pick = tables[output];
-            let mut picked = inputs[0].concat_swizzle_dyn(inputs[1 % N], pick & 127);
-            if N > 2 {
-                let upper = if N == 3 {
-                    inputs[2 % N].swizzle_dyn(pick & 63)
-                } else {
-                    inputs[2 % N].concat_swizzle_dyn(inputs[3 % N], pick & 127)
-                };
-                picked = pick.simd_gt(127).select(upper, picked);
+        let mut next = 0;
+        while next < bytes {
+            // The last vector overlaps the one before it.
+            let offset = next.min(last);
+            let interleaved = lowest.add(first).offset(offset as isize * step);
+            let place = |vector: usize, is_planar: bool| match is_planar {
+                true => planar[vector].add(offset),
+                false => interleaved.add(vector * VECTOR_BYTES),
+            };
+            let mut inputs = tables;
+            for input in 0..N {
+                inputs[input] = _mm512_loadu_si512(place(input, !SPLITS).cast());
             }
-            // SAFETY: as above.
-            picked.store_slice(unsafe {
-                std::slice::from_raw_parts_mut(to.starts[output].offset(offset * to.step), VECTOR_BYTES)
-            });
+            for output in 0..N {
+                let (pick, upper) = (tables[output], is_upper[output]);
+                let lower = _mm512_permutex2var_epi8(inputs[0], pick, inputs[1 % N]);
+                let picked = match N {
+                    3 => _mm512_mask_permutexvar_epi8(lower, upper, pick, inputs[2 % N]),
+                    4 => {
+                        _mm512_mask_mov_epi8(lower, upper, _mm512_permutex2var_epi8(inputs[2 % N], pick, inputs[3 % N]))
+                    }
+                    _ => lower,
+                };
+                _mm512_storeu_si512(place(output, SPLITS).cast(), picked);
+            }
+            next += VECTOR_BYTES;
         }
-        next += VECTOR_BYTES;
     }
 }

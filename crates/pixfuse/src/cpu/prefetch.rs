@@ -3,12 +3,11 @@
 //! A fused stage reads in bursts with arithmetic between them. The hardware only fetches ahead during a burst, which
 //! left the five-step chain waiting on its loads for half of its time.
 
-use crate::shape::{COLS, Layout, ROWS};
+use super::streaming::LINE_BYTES;
 
-/// With fewer steps than this, the bursts run into each other.
-pub(super) const FROM_STEPS: usize = 2;
-
-const LINE_BYTES: usize = 64;
+/// With less arithmetic for each byte moved, in the units of `Formula::COST`, the hardware does better alone: it keeps
+/// several times as many lines in flight.
+pub(super) const FROM_COST_PER_BYTE: usize = 4;
 
 /// Rows of pixels that lie close together.
 pub(super) struct Stream {
@@ -18,8 +17,7 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn new(origin: *const u8, layout: &Layout) -> Option<Stream> {
-        let (row_bytes, pixel_bytes) = (layout.strides[ROWS], layout.strides[COLS]);
+    pub fn new(origin: *const u8, row_bytes: isize, pixel_bytes: isize) -> Option<Stream> {
         (1..=LINE_BYTES / 2).contains(&pixel_bytes.unsigned_abs()).then_some(Stream { origin, row_bytes, pixel_bytes })
     }
 

@@ -3,17 +3,26 @@
 //! Steps that work on the same row at the same time form a *stage*, which runs strip by strip through scratch that
 //! stays in L1. Where a window reads other rows, the stage behind it keeps its latest rows in a *ring*.
 
-use super::Table;
+use super::jobs::ORDERED_COLUMNS;
+use super::sliding::Slide;
 use super::squares::Squares;
-use crate::plan::pass::{Access, Apron, Kind, Pass, Plane, SinkKind};
+use super::{Table, prefetch, streaming};
+use crate::plan::pass::{Access, Apron, Kind, Pass, Plane, Sink, SinkKind, Step};
 use crate::plan::snapshot::Snapshot;
 use crate::settings::{self, SimdLevel};
-use crate::shape::{COLS, MAX_PLANES, ROWS};
+use crate::shape::{COLS, MAX_PLANES, ROWS, elements};
 use smallvec::{SmallVec, smallvec};
 
 /// A strip's scratch should leave most of a 32 KiB L1 cache to the streams that pass through it.
 const STRIP_BYTES: usize = 12 << 10;
 const STRIP_PIXELS: std::ops::RangeInclusive<usize> = 256..=4096;
+
+/// While a strip is computed, the hardware fetches about this much of the next by itself.
+const BURST_BYTES: usize = 4 << 10;
+
+/// A pass that moves this much leaves nothing in cache for the next.
+const STREAMED_FROM_BYTES: usize = 24 << 20;
+const STREAMED_ROW_BYTES: isize = 1024;
 
 pub(super) type PerStep<T> = SmallVec<[T; 8]>;
 
@@ -70,6 +79,7 @@ enum Prepared<'a> {
     Table(Table),
     /// From the top down.
     Window(Vec<Tap>),
+    Slide(Slide),
     Squares(Box<Squares<'a>>),
 }
 
@@ -77,16 +87,18 @@ enum Prepared<'a> {
 pub(super) struct Stage {
     pub frame: usize,
     pub steps: PerStep<usize>,
-    /// Those that have something to do for each strip.
-    pub busy_steps: PerStep<usize>,
-    /// The pixels of the next strip that each of those asks for ahead.
-    pub prefetch_share: usize,
+    /// Whether it asks for the next strip's memory while it computes this one.
+    pub prefetches: bool,
+    /// Its filters, resamplers and transposed loads, which have to be pointed at each row.
+    pub aimed: SmallVec<[usize; 4]>,
     /// Its rings that have a border to their left and right.
     pub bordered: SmallVec<[usize; 4]>,
     /// The filters and resamplers among them.
     pub windows: SmallVec<[usize; 4]>,
     /// Planes of the same row that other stages compute.
     pub imports: SmallVec<[Plane; 4]>,
+    /// One ring of each stage that those come from.
+    pub imported_rings: SmallVec<[usize; 4]>,
     /// The number of rows that its rings hold.
     pub rows: usize,
 }
@@ -102,15 +114,16 @@ pub(super) struct Program<'a> {
     /// The first element of each load's source, and of each sink's target.
     pub sources: PerStep<Shared>,
     pub targets: SmallVec<[Shared; 4]>,
-    /// The sinks that have something to do for each strip.
-    pub busy_sinks: SmallVec<[usize; 4]>,
+    /// Whether outputs are written past the caches, where their layout allows.
+    streams: bool,
     /// The address at which each load's buffer ends.
     pub source_ends: PerStep<usize>,
     prepared: Vec<Prepared<'a>>,
     pub strip_pixels: usize,
     pub scratch_bytes_per_pixel: usize,
-    /// The number of channels that are reduced.
-    pub reductions: usize,
+    pub reduced_planes: usize,
+    /// Whether reductions are taken in blocks of a fixed width.
+    pub has_ordered_blocks: bool,
 }
 
 impl<'a> Program<'a> {
@@ -129,12 +142,13 @@ impl<'a> Program<'a> {
             rings: SmallVec::new(),
             sources: smallvec![Shared(std::ptr::null_mut()); pass.steps.len()],
             targets: pass.sinks.iter().map(|sink| Shared(first(&sink.target))).collect(),
-            busy_sinks: SmallVec::new(),
+            streams: !in_place && streaming::IS_AVAILABLE && outgrows_caches(pass),
             source_ends: smallvec![0; pass.steps.len()],
             prepared: Vec::with_capacity(pass.steps.len()),
             strip_pixels: 0,
             scratch_bytes_per_pixel: 0,
-            reductions: reduced.map(|sink| sink.planes.len() * pass.packed).sum(),
+            reduced_planes: reduced.map(|sink| sink.planes.len()).sum(),
+            has_ordered_blocks: pass.order_matters(),
         };
         for (index, step) in pass.steps.iter().enumerate() {
             if let Some(access) = step.source() {
@@ -148,6 +162,7 @@ impl<'a> Program<'a> {
                     // SAFETY: the table's view has that many entries, and the snapshot keeps it alive.
                     Prepared::Table(unsafe { Table::new(first(table), table.layout, *entries, index_type, size) })
                 }
+                _ if let Some(slide) = Slide::of(pass, step) => Prepared::Slide(slide),
                 Kind::Filter { window, orientation, .. } => {
                     let offsets = [[0; 2]].iter().chain(&window.taps).map(|&offset| orientation.offset(offset));
                     let tap =
@@ -182,6 +197,10 @@ impl<'a> Program<'a> {
         window
     }
 
+    pub fn slide(&self, step: usize) -> Option<&Slide> {
+        if let Prepared::Slide(slide) = &self.prepared[step] { Some(slide) } else { None }
+    }
+
     pub fn squares(&self, step: usize) -> &Squares<'a> {
         let Prepared::Squares(squares) = &self.prepared[step] else { unreachable!("the step is a sampler") };
         squares
@@ -214,7 +233,7 @@ impl<'a> Program<'a> {
     /// Whether a step gives the same pixel throughout a job. It fills one strip, which every stage reads.
     pub fn is_uniform(&self, step: usize) -> bool {
         match &self.pass.steps[step].kind {
-            Kind::Constant(_) => true,
+            Kind::Constant(_) | Kind::Pattern(_) => true,
             Kind::Load(access) => access.layout.strides[ROWS..=COLS] == [0, 0],
             _ => false,
         }
@@ -353,7 +372,12 @@ impl<'a> Program<'a> {
         {
             for (position, &plane) in sink.planes.iter().enumerate() {
                 let contiguous = sink.target.layout.strides[COLS] == self.pixel_bytes(plane.step()) as isize;
-                if contiguous && self.home(plane) == Home::InPlace && !self.is_uniform(plane.step()) {
+                let is_streamed_as_it_lies = self.streams(index) && self.can_stay_in_place(plane.step());
+                if contiguous
+                    && self.home(plane) == Home::InPlace
+                    && !self.is_uniform(plane.step())
+                    && !is_streamed_as_it_lies
+                {
                     self.set_home(plane, Home::Output { sink: index, plane: position });
                 }
             }
@@ -362,8 +386,19 @@ impl<'a> Program<'a> {
 
     /// Whether the pass is one transposed load, whose blocks can be turned straight into the target.
     pub fn only_transposes(&self) -> bool {
-        matches!((&self.pass.steps[..], &self.pass.sinks[..]), ([load], [_])
-            if load.planes == 1 && load.is_transposed_load(self.pass.packed) && self.busy_sinks.is_empty())
+        matches!((&self.pass.steps[..], &self.pass.sinks[..]), ([load], [sink]) if load.is_transposed_load(self.pass.packed)
+            && (load.planes, sink.planes.len()) == (1, 1) && matches!(self.homes[0][0], Home::Output { .. }) && !self.streams(0))
+    }
+
+    /// Whether a sink is written past the caches.
+    pub fn streams(&self, sink: usize) -> bool {
+        let Sink { kind, planes, target } = &self.pass.sinks[sink];
+        let (size, stride) = (self.pixel_bytes(planes[0].step()) as isize, target.layout.strides[COLS]);
+        let is_dense = stride == size || (stride, target.plane_stride) == (size * planes.len() as isize, size);
+        self.streams
+            && is_dense
+            && matches!(kind, SinkKind::Store)
+            && stride * self.pass.extent[COLS] as isize >= STREAMED_ROW_BYTES
     }
 
     /// Whether a step's planes already lie side by side somewhere.
@@ -372,30 +407,32 @@ impl<'a> Program<'a> {
         match &step.kind {
             Kind::Load(access) => access.layout.strides[COLS] == self.pixel_bytes(index) as isize,
             Kind::Resample { call, .. } => call.is_none(),
-            _ => false,
+            _ => self.slide(index).is_some(),
         }
     }
 
     fn find_work(&mut self) {
         let pass = self.pass;
-        for (index, step) in pass.steps.iter().enumerate() {
-            let idle = match &step.kind {
-                _ if self.is_uniform(index) => true,
-                Kind::Load(_) => self.homes[index] == [Home::InPlace; MAX_PLANES],
-                Kind::Apron(_) => self.home(step.inputs[0]) == self.homes[index][0],
-                _ => false,
-            };
-            let stage = &mut self.stages[self.stage_of[index]];
-            stage.busy_steps.extend((!idle).then_some(index));
-        }
         for (index, ring) in self.rings.iter().enumerate().filter(|(_, ring)| ring.margin > 0) {
             self.stages[ring.stage].bordered.push(index);
         }
-        let strip = self.strip_pixels.min(pass.extent[COLS]);
-        self.stages.iter_mut().for_each(|stage| stage.prefetch_share = strip.div_ceil(stage.busy_steps.len().max(1)));
-        let written = |sink: usize, (plane, &value): (usize, &Plane)| self.home(value) == Home::Output { sink, plane };
-        let busy = |&sink: &usize| !pass.sinks[sink].planes.iter().enumerate().all(|plane| written(sink, plane));
-        self.busy_sinks = (0..pass.sinks.len()).filter(busy).collect();
+        for index in 0..self.stages.len() {
+            let mut rings: SmallVec<[usize; 4]> =
+                self.stages[index].imports.iter().map(|&plane| self.ring_of(plane)).collect();
+            rings.dedup_by_key(|ring| self.rings[*ring].stage);
+            let (mut cost, mut bytes, mut aimed) =
+                (0, if index == 0 { stored_bytes(pass) } else { 0 }, self.stages[index].windows.clone());
+            for &own in &self.stages[index].steps {
+                let step = &pass.steps[own];
+                (cost, bytes) = (cost + step.cost(), bytes + loaded_bytes(step));
+                aimed.extend(step.is_transposed_load(pass.packed).then_some(own));
+            }
+            let stage = &mut self.stages[index];
+            (stage.imported_rings, stage.aimed) = (rings, aimed);
+            let reads_in_bursts = self.streams && stage.steps.iter().any(|&step| pass.steps[step].planes > 1);
+            stage.prefetches =
+                bytes > 0 && (reads_in_bursts || cost >= super::tune(3, prefetch::FROM_COST_PER_BYTE) * bytes);
+        }
     }
 
     /// Hands out strip scratch, reusing that of planes that have been read for the last time.
@@ -437,9 +474,29 @@ impl<'a> Program<'a> {
             }
         }
         self.scratch_bytes_per_pixel = total;
-        let fitting = (STRIP_BYTES / total.max(1)).clamp(*STRIP_PIXELS.start(), *STRIP_PIXELS.end());
-        // A lone step that needs no scratch has nothing to keep in cache.
-        let fitting = if total == 0 && self.pass.sinks.len() == 1 { usize::MAX } else { 1 << fitting.ilog2() };
-        self.strip_pixels = fitting.min(self.pass.extent[COLS].next_multiple_of(*STRIP_PIXELS.start()));
+        let loads =
+            steps.iter().enumerate().filter(|(index, _)| !self.is_uniform(*index)).map(|(_, step)| loaded_bytes(step));
+        let widest = loads.fold(stored_bytes(self.pass), usize::max) * self.pass.packed;
+        let fitting =
+            (STRIP_BYTES / total.max(1)).min(if self.streams { BURST_BYTES / widest.max(1) } else { usize::MAX });
+        let most = if self.has_ordered_blocks { ORDERED_COLUMNS } else { *STRIP_PIXELS.end() };
+        let pixels: usize = 1 << fitting.clamp(*STRIP_PIXELS.start(), most).ilog2();
+        self.strip_pixels = pixels.min(self.pass.extent[COLS].next_multiple_of(*STRIP_PIXELS.start()));
     }
+}
+
+/// For each element of the pass.
+fn loaded_bytes(step: &Step) -> usize {
+    if matches!(step.kind, Kind::Load(_)) { step.planes * step.dtype.size() } else { 0 }
+}
+
+/// For each element of the pass.
+fn stored_bytes(pass: &Pass) -> usize {
+    let stores = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store));
+    stores.map(|sink| sink.planes.len() * pass.dtype(sink.planes[0]).size()).sum()
+}
+
+fn outgrows_caches(pass: &Pass) -> bool {
+    let bytes = pass.steps.iter().map(loaded_bytes).sum::<usize>() + stored_bytes(pass);
+    elements(pass.extent) * pass.packed * bytes >= super::tune(8, STREAMED_FROM_BYTES >> 20) << 20
 }

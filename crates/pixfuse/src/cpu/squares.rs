@@ -3,7 +3,7 @@
 //! Neighbours that lie side by side are fetched in one *piece*, with one load and one store for each position. The
 //! pieces are then split into a strip for each tap and channel, which the blending formula takes as inputs.
 
-use super::moves::{self, Pixels, fill_pixels};
+use super::moves::{self, Pixels, Weave, fill_pixels};
 use crate::Border;
 use crate::formula::{Call, MAX_INPUTS};
 use crate::plan::pass::{Kind, Step};
@@ -219,9 +219,8 @@ impl<'a> Squares<'a> {
     unsafe fn split(&self, level: SimdLevel, pieces: *mut u8, between: *mut u8, to: *mut u8, count: usize) {
         let split = |start: *mut u8, parts: usize, size: usize, to: *mut u8| {
             let strips = [0, 1, 2, 3].map(|part| to.wrapping_add(part * size * BLOCK));
-            let source = Pixels { start, stride: (parts * size) as isize, plane_stride: size as isize, size };
             // SAFETY: the caller has room for a block of pieces at each of the three places.
-            unsafe { moves::split(level, source, &strips[..parts], count) };
+            unsafe { Weave::splitting(level, Pixels::dense(parts, size)).run(start, &strips[..parts], count) };
         };
         match self.piece_bytes / self.size {
             1 => {}

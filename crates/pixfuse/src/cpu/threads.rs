@@ -1,32 +1,20 @@
 //! Spreads jobs over a `rayon` pool of our own, with the caller working too.
 
 use crate::error::Result;
+use crate::per_process::PerProcess;
 use crate::{Error, settings};
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::*};
+use std::sync::atomic::{AtomicUsize, Ordering::*};
 
 type Work<'a> = dyn Fn(usize) -> Result<()> + Sync + 'a;
 
-struct Helpers {
-    process: u32,
-    pool: Mutex<Option<Arc<ThreadPool>>>,
-}
-
-/// The pool of helper threads. A forked child has none of its parent's threads, so it leaks their pool and starts anew.
+/// The pool of helper threads.
 fn pool() -> Option<Arc<ThreadPool>> {
-    static HELPERS: AtomicPtr<Helpers> = AtomicPtr::new(std::ptr::null_mut());
-    let process = std::process::id();
-    // SAFETY: the pointer is null or was leaked below.
-    let helpers = unsafe { HELPERS.load(Acquire).as_ref() }.filter(|helpers| helpers.process == process);
-    let helpers = helpers.unwrap_or_else(|| {
-        let fresh: &'static Helpers = Box::leak(Box::new(Helpers { process, pool: Mutex::new(None) }));
-        HELPERS.store(std::ptr::from_ref(fresh).cast_mut(), Release);
-        fresh
-    });
-    let (mut pool, size) = (helpers.pool.lock(), settings::threads().max(2) - 1);
+    static HELPERS: PerProcess<Mutex<Option<Arc<ThreadPool>>>> = PerProcess::new();
+    let (mut pool, size) = (HELPERS.get().lock(), settings::threads().max(2) - 1);
     if pool.as_ref().is_none_or(|pool| pool.current_num_threads() != size) {
         // If the system gives no more threads, the caller does all the work.
         let builder = ThreadPoolBuilder::new().num_threads(size).thread_name(|index| format!("pixfuse-{index}"));

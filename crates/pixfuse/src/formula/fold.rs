@@ -14,6 +14,15 @@ pub(crate) const FOLD_OVERREAD_ELEMENTS: usize = 128;
 /// Four channels and a guide.
 const MAX_VALUES: usize = MAX_PLANES + 1;
 
+/// What a fold computes, if the CPU has a quicker way to it for a large rectangle of distinct taps.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sliding {
+    /// Of integers.
+    Sum,
+    /// Of bytes, over a square.
+    Median,
+}
+
 /// Arithmetic that visits the taps in order. Inputs and outputs relate to channels as a `Formula`'s do.
 pub(crate) trait Fold: Sized + 'static {
     const NAME: &'static str;
@@ -23,6 +32,7 @@ pub(crate) trait Fold: Sized + 'static {
     const TAPS: Option<usize> = None;
     /// How often all the taps are visited.
     const ROUNDS: usize = 1;
+    const SLIDING: Option<Sliding> = None;
     type In: Bundle;
     type Weight: Lane;
     type Params: Bundle;
@@ -84,6 +94,7 @@ pub(crate) struct FoldKernel {
     pub cost: u32,
     pub taps: Option<usize>,
     pub rounds: usize,
+    pub sliding: Option<Sliding>,
     pub outputs: usize,
     pub dtype: DType,
     pub weight: DType,
@@ -103,6 +114,7 @@ impl FoldKernel {
             cost: F::COST * F::ROUNDS as u32,
             taps: F::TAPS,
             rounds: F::ROUNDS,
+            sliding: F::SLIDING,
             outputs: F::Out::LEN,
             dtype: F::Out::FIRST,
             weight: F::Weight::DTYPE,
@@ -138,7 +150,7 @@ pub(crate) struct FoldCall {
 }
 
 /// Where a fold's inputs lie, for the start of a row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Taps {
     /// One pointer for each input at the centre, then as many again for each tap.
     pub rows: *const *const u8,

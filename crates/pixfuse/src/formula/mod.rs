@@ -10,7 +10,7 @@ mod fold;
 mod pointwise;
 mod reduce;
 
-pub(crate) use fold::{FOLD_OVERREAD_ELEMENTS, Fold, FoldCall, Taps};
+pub(crate) use fold::{FOLD_OVERREAD_ELEMENTS, Fold, FoldCall, Sliding, Taps};
 pub(crate) use pointwise::{Call, Formula, formula};
 pub(crate) use reduce::{Partial, ReduceKernel, Reducer};
 

@@ -13,7 +13,7 @@ const LANES: usize = 64;
 /// The most elements that a [`Reducer::Brief`] takes.
 const BRIEF_ELEMENTS: usize = 128;
 
-/// An associative way to combine elements. What is combined (a square, a test) is a formula fused in before it.
+/// An associative way to combine elements. Anything more than a [`term`](Reducer::term) is a formula fused in before it.
 pub(crate) trait Reducer: Sized + 'static {
     const NAME: &'static str;
     /// Whether the result can depend on the order in which elements are combined.
@@ -28,6 +28,12 @@ pub(crate) trait Reducer: Sized + 'static {
     const START: Self::Part;
 
     fn combine<L: Lanes, T: Lane>(a: V<L, T>, b: V<L, T>) -> V<L, T>;
+
+    /// What an element contributes.
+    #[inline(always)]
+    fn term<L: Lanes, T: Lane>(element: V<L, Self::In>) -> V<L, T> {
+        element.cast()
+    }
 
     fn kernel() -> &'static ReduceKernel {
         &const { ReduceKernel::of::<Self>() }
@@ -46,7 +52,6 @@ pub(crate) struct ReduceKernel {
     pub c_functions: fn(&str) -> String,
     pub merge: fn(u64, u64) -> u64,
     clear: fn(&mut Partial, usize),
-    end: fn(&Partial, usize, usize) -> u64,
     strips: Strips<Arguments>,
 }
 
@@ -55,13 +60,8 @@ pub(crate) struct ReduceKernel {
 pub(crate) struct Partial([u64; LANES * MAX_PLANES]);
 
 impl Partial {
-    fn parts<T: Lane>(&self) -> &[T] {
-        // SAFETY: there is room and alignment for any lane type, and every bit pattern is a number.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) }
-    }
-
     fn parts_mut<T: Lane>(&mut self) -> &mut [T] {
-        // SAFETY: as above.
+        // SAFETY: there is room and alignment for any lane type, and every bit pattern is a number.
         unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len()) }
     }
 }
@@ -77,7 +77,7 @@ impl ReduceKernel {
             start: || R::START.to_word(),
             c_functions: |name| {
                 let add = c_function::<(R::Part, R::In), R::Part>(&format!("{name}_add"), |(part, element)| {
-                    R::combine::<Text, _>(part, element.cast())
+                    R::combine::<Text, _>(part, R::term(element))
                 });
                 let widen = c_function::<R::Part, R::Total>(&format!("{name}_widen"), |part| part.cast());
                 let merge = c_function::<[R::Total; 2], R::Total>(&format!("{name}_merge"), |[a, b]| R::combine(a, b));
@@ -85,41 +85,30 @@ impl ReduceKernel {
             },
             merge: |a, b| R::combine::<Scalar, R::Total>(V(Lane::from_word(a)), V(Lane::from_word(b))).0.to_word(),
             clear: |partial, channels| partial.parts_mut()[..LANES * channels].fill(R::START),
-            end: |partial, channel, channels| {
-                let parts = &partial.parts::<R::Part>()[..LANES * channels];
-                let total = |part: R::Part| V::<Scalar, R::Part>(part).cast::<R::Total>();
-                let mut totals: [_; LANES] = match channels {
-                    1 => std::array::from_fn(|lane| total(parts[lane])),
-                    _ => std::array::from_fn(|lane| total(parts[lane * channels + channel])),
-                };
-                for half in [32, 16, 8, 4, 2, 1] {
-                    for lane in 0..half {
-                        totals[lane] = R::combine(totals[lane], totals[lane + half]);
-                    }
-                }
-                totals[0].0.to_word()
-            },
             strips: R::STRIPS,
         }
     }
 
     pub fn begin(&self, channels: usize) -> Partial {
         let mut partial = Partial([0; _]);
-        self.clear(&mut partial, channels);
+        (self.clear)(&mut partial, channels);
         partial
     }
 
-    pub fn clear(&self, partial: &mut Partial, channels: usize) {
-        (self.clear)(partial, channels)
-    }
-
-    /// The total of one channel of a block.
-    pub fn end(&self, partial: &Partial, channel: usize, channels: usize) -> u64 {
-        (self.end)(partial, channel, channels)
+    /// The total of each channel of a block, after which the next block can begin.
+    #[inline]
+    pub fn end(&self, level: SimdLevel, partial: &mut Partial, channels: usize) -> [u64; MAX_PLANES] {
+        let mut totals = [0; MAX_PLANES];
+        let outputs = [partial.0.as_mut_ptr().cast()];
+        let arguments = Arguments { input: std::ptr::null(), pixels: 0, channels, totals: totals.as_mut_ptr() };
+        // SAFETY: the output is `partial` itself, and there is a total for each channel.
+        unsafe { self.strips.run(level, &outputs, size_of::<Partial>(), &arguments) };
+        totals
     }
 
     /// # Safety
     /// `input` points to `pixels` of the reducer's input type, each of up to four `channels`.
+    #[inline]
     pub unsafe fn add(
         &self,
         level: SimdLevel,
@@ -128,7 +117,8 @@ impl ReduceKernel {
         pixels: usize,
         channels: usize,
     ) {
-        let (outputs, arguments) = ([partial.0.as_mut_ptr().cast()], Arguments { input, pixels, channels });
+        let (outputs, arguments) =
+            ([partial.0.as_mut_ptr().cast()], Arguments { input, pixels, channels, totals: std::ptr::null_mut() });
         // SAFETY: the output is `partial` itself, and the caller vouches for the input.
         unsafe { self.strips.run(level, &outputs, size_of::<Partial>(), &arguments) }
     }
@@ -138,23 +128,65 @@ struct Arguments {
     input: *const u8,
     pixels: usize,
     channels: usize,
+    /// If it is not null, the block ends and this takes its totals.
+    totals: *mut u64,
 }
 
 strip_loops!(ReduceStrips for Reducer, Arguments, strip);
 
 /// Combines an element with each running value.
 #[inline(always)]
-unsafe fn combine_each<R: Reducer, Running: Lane, T: Lane>(running: &mut [Running], elements: *const T) {
+unsafe fn combine_each<R: Reducer, Running: Lane>(running: &mut [Running], elements: *const R::In) {
     for (lane, so_far) in running.iter_mut().enumerate() {
         // SAFETY: the caller has an element for each.
-        let element = V::<Scalar, T>(unsafe { elements.add(lane).read_unaligned() });
-        *so_far = R::combine::<Scalar, Running>(V(*so_far), element.cast()).0;
+        let element = V::<Scalar, R::In>(unsafe { elements.add(lane).read_unaligned() });
+        *so_far = R::combine::<Scalar, Running>(V(*so_far), R::term(element)).0;
     }
 }
 
 #[inline(always)]
-unsafe fn strip<R: Reducer, S: Level>(outputs: Planes<MAX_PLANES>, &Arguments { input, pixels, channels }: &Arguments) {
+fn total<R: Reducer>(parts: &[R::Part; LANES]) -> u64 {
+    let mut totals = [V::<Scalar, R::Total>(R::Total::ZERO); LANES];
+    for lane in 0..LANES {
+        totals[lane] = V::<Scalar, R::Part>(parts[lane]).cast();
+    }
+    if !R::Total::IS_FLOAT {
+        return totals[1..].iter().fold(totals[0], |so_far, &next| R::combine(so_far, next)).0.to_word();
+    }
+    macro_rules! halve {
+        ($($half:literal)*) => {$(for lane in 0..$half {
+            totals[lane] = R::combine(totals[lane], totals[lane + $half]);
+        })*};
+    }
+    halve!(32 16 8 4 2 1);
+    totals[0].0.to_word()
+}
+
+#[inline(always)]
+unsafe fn end<R: Reducer>(stored: *mut [R::Part; LANES], channels: usize, totals: *mut u64) {
+    // SAFETY: `ReduceKernel::end` passes a `Partial` and room for the totals.
+    unsafe {
+        for channel in 0..channels {
+            let mut parts = stored.read();
+            for lane in 0..if channels > 1 { LANES } else { 0 } {
+                parts[lane] = stored.cast::<R::Part>().add(lane * channels + channel).read();
+            }
+            *totals.add(channel) = total::<R>(&parts);
+        }
+        (0..channels).for_each(|group| stored.add(group).write([R::START; LANES]));
+    }
+}
+
+#[inline(always)]
+unsafe fn strip<R: Reducer, S: Level>(
+    outputs: Planes<MAX_PLANES>,
+    &Arguments { input, pixels, channels, totals }: &Arguments,
+) {
     let (stored, elements) = (outputs.starts[0].cast::<[R::Part; LANES]>(), input.cast::<R::In>());
+    if !totals.is_null() {
+        // SAFETY: passed on from the caller.
+        return unsafe { end::<R>(stored, channels, totals) };
+    }
     let (blocks, is_brief) = (pixels / LANES, const { size_of::<R::Brief>() < size_of::<R::Part>() });
     // SAFETY: `ReduceKernel::add` passes a `Partial` and that many pixels.
     unsafe {
@@ -166,17 +198,18 @@ unsafe fn strip<R: Reducer, S: Level>(outputs: Planes<MAX_PLANES>, &Arguments { 
                 for block in first..blocks.min(first + BRIEF_ELEMENTS) {
                     let elements = elements.add((block * channels + group) * LANES);
                     match is_brief {
-                        true => combine_each::<R, _, _>(&mut briefs, elements),
-                        false => combine_each::<R, _, _>(&mut parts, elements),
+                        true => combine_each::<R, _>(&mut briefs, elements),
+                        false => combine_each::<R, _>(&mut parts, elements),
                     }
                 }
-                if is_brief {
-                    combine_each::<R, _, _>(&mut parts, briefs.as_ptr());
+                for lane in 0..if is_brief { LANES } else { 0 } {
+                    parts[lane] =
+                        R::combine::<Scalar, R::Part>(V(parts[lane]), V::<Scalar, R::Brief>(briefs[lane]).cast()).0;
                 }
                 stored.add(group).write(parts);
             }
         }
         let rest = std::slice::from_raw_parts_mut(stored.cast::<R::Part>(), pixels % LANES * channels);
-        combine_each::<R, _, _>(rest, elements.add(blocks * LANES * channels));
+        combine_each::<R, _>(rest, elements.add(blocks * LANES * channels));
     }
 }

@@ -125,6 +125,7 @@ pub(super) fn list(pass: &Pass, capabilities: Capabilities, wrap_at: Option<usiz
                 );
             }
             Kind::Constant(word) => list.push("value", Value::Number(step.dtype, *word)),
+            Kind::Pattern(_) => unreachable!("pixels are never packed on a GPU"),
             Kind::Position(layout) => list.layout(layout, Run::Scattered),
             Kind::Pointwise(call) => list.params(&call.params),
             Kind::Lookup { table, entries } => {
@@ -212,7 +213,7 @@ pub(super) fn list(pass: &Pass, capabilities: Capabilities, wrap_at: Option<usiz
 pub(super) fn most_bytes(pass: &Pass, capabilities: Capabilities) -> usize {
     let of_step = |(index, step): (usize, &crate::plan::pass::Step)| match &step.kind {
         _ if owner_of_arguments(pass, index) != index => 0,
-        Kind::Constant(_) | Kind::Apron(_) => 1,
+        Kind::Constant(_) | Kind::Pattern(_) | Kind::Apron(_) => 1,
         Kind::Pointwise(call) => call.params.words.len(),
         Kind::Filter { call, window, .. } => {
             call.params.words.len() + if capabilities.passes_weights(window) { window.taps.len() } else { 2 }

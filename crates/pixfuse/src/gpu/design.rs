@@ -200,7 +200,7 @@ impl Design {
                 Kind::Load(access) => {
                     (Run::of(access, step.planes, step.dtype.size()), step.is_transposed_load(1)).hash(key)
                 }
-                Kind::Constant(_) | Kind::Position(_) => {}
+                Kind::Constant(_) | Kind::Pattern(_) | Kind::Position(_) => {}
                 Kind::Pointwise(call) => call.kernel.id.hash(key),
                 Kind::Lookup { entries, .. } => (*entries <= LOCAL_ENTRIES).hash(key),
                 Kind::Apron(apron) => {

@@ -132,6 +132,7 @@ impl<'a> Writer<'a> {
         };
         let expression = match (self.filled.iter().find(holds), &step.kind) {
             (_, Kind::Constant(_)) => return format!("s{index}_value"),
+            (_, Kind::Pattern(_)) => unreachable!("pixels are never packed on a GPU"),
             (Some(&tile), _) => self.in_tile(tile, &at.y, &at.x),
             (_, Kind::Load(access)) => {
                 let (name, run) = (format!("s{index}"), Run::of(access, step.planes, step.dtype.size()));

@@ -8,6 +8,7 @@ mod storage;
 mod view;
 
 pub use view::Index;
+pub(crate) use view::shown_axes;
 
 use crate::error::{Result, ensure};
 use crate::graph::{Node, Op};

@@ -3,9 +3,8 @@
 //! Such memory can change behind our back, so pending results may read it only while the binding knows that it will
 //! not. Before control returns to whoever owns it, call [`Loan::release_readers`] or [`Loan::end`].
 
-use super::Image;
 use super::storage::{Storage, release_overlapping};
-use super::view::shown_axes;
+use super::{Image, shown_axes};
 use crate::error::{Result, ensure};
 use crate::graph::Node;
 use crate::memory::{Buffer, HostMemory, Stored};
@@ -14,6 +13,7 @@ use crate::{DType, Device, evaluate};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
+pub use crate::interrupt::{Host, set_host};
 pub use crate::memory::Owner;
 pub use pixfuse_driver::add_library_dir;
 

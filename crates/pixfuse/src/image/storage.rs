@@ -5,15 +5,17 @@
 
 use crate::error::{Result, ensure, invalid};
 use crate::graph::Node;
+use crate::interrupt::lock;
 use crate::memory::{Stored, overlap};
 use crate::ops::build::{self, Value};
+use crate::per_process::PerProcess;
 use crate::shape::{Dims, IndexMap};
 use crate::{DType, Device, evaluate, transfer};
 use parking_lot::Mutex;
 use std::sync::{Arc, Weak};
 
 /// Every foreign storage, since two of them may be views of the same memory.
-static FOREIGN: Mutex<Vec<Weak<Storage>>> = Mutex::new(Vec::new());
+static FOREIGN: PerProcess<Mutex<Vec<Weak<Storage>>>> = PerProcess::new();
 
 enum Content {
     Own(Value),
@@ -58,7 +60,7 @@ impl Storage {
     }
 
     pub fn register(self: &Arc<Storage>) {
-        let mut all = FOREIGN.lock();
+        let mut all = FOREIGN.get().lock();
         all.retain(|storage| storage.strong_count() > 0);
         all.push(Arc::downgrade(self));
     }
@@ -68,14 +70,14 @@ impl Storage {
     }
 
     pub fn foreign_memory(&self) -> Option<Stored> {
-        match &*self.content.lock() {
+        match &*lock(&self.content) {
             Content::Own(_) => None,
             Content::Foreign { memory, .. } => Some(memory.clone()),
         }
     }
 
     pub fn node(&self) -> Value {
-        match &mut *self.content.lock() {
+        match &mut *lock(&self.content) {
             Content::Own(node) => node.clone(),
             Content::Foreign { memory, reader } => reader.upgrade().unwrap_or_else(|| {
                 let node = Node::stored(self.dims, self.dtype, self.device, memory.clone(), false);
@@ -87,7 +89,7 @@ impl Storage {
 
     /// Moves the pending results that read foreign memory to a copy of it.
     pub fn release_readers(&self) -> Result<()> {
-        if let Content::Foreign { memory, reader } = &mut *self.content.lock() {
+        if let Content::Foreign { memory, reader } = &mut *lock(&self.content) {
             if let Some(node) = reader.upgrade()
                 && node.as_stored().is_some_and(|stored| Arc::ptr_eq(&stored.buffer, &memory.buffer))
             {
@@ -102,13 +104,13 @@ impl Storage {
     pub fn take_over(&self) -> Result<()> {
         let node = self.node();
         self.release_readers()?;
-        *self.content.lock() = Content::Own(node);
+        *lock(&self.content) = Content::Own(node);
         Ok(())
     }
 
     /// Turns our own storage into foreign storage, whose memory others may keep using.
     pub fn hand_over(self: &Arc<Storage>) -> Result<Stored> {
-        let mut content = self.content.lock();
+        let mut content = lock(&self.content);
         let memory = match &mut *content {
             Content::Foreign { memory, .. } => return Ok(memory.clone()),
             Content::Own(node) => self.exclusive(node)?,
@@ -159,7 +161,7 @@ impl Storage {
             release_overlapping(&target, value.dims, self.dtype)?;
             return evaluate::write(device, &[(value, target)]);
         }
-        let mut content = self.content.lock();
+        let mut content = lock(&self.content);
         let Content::Own(node) = &mut *content else {
             // Another thread has just handed the storage over.
             drop(content);
@@ -172,6 +174,10 @@ impl Storage {
             *node = without_borrows(if value.device == self.device { value } else { value.alias_on(self.device)? })?;
             return Ok(());
         }
+        if node.is_unbound || value.is_unbound {
+            *node = overlaid(node, map, &value, 0)?;
+            return Ok(());
+        }
         if Arc::strong_count(node) > 1 {
             // If it is only the new value that reads the old ones, computing it first saves copying them all.
             evaluate::store(device, std::slice::from_ref(&value))?;
@@ -181,9 +187,21 @@ impl Storage {
     }
 }
 
+/// `whole` with `value` in place of the view that `map` describes, whose axes before `axis` are all of theirs.
+fn overlaid(whole: &Value, map: IndexMap, value: &Value, axis: usize) -> Result<Value> {
+    let Some(&along) = map.0.get(axis) else { return Ok(value.clone()) };
+    let (start, count) = (along.start as usize, value.dims[axis]);
+    if !((along.driver(), along.step) == (Some(axis), 1) || along.step == 0 && count == 1) {
+        return Err(crate::Error::not_local("writing through a stepped or turned view"));
+    }
+    let (part, end) = (|start, count| build::part(whole, axis, start, count), start + count);
+    let middle = overlaid(&part(start, count)?, map, value, axis + 1)?;
+    build::concat("assign", axis, &[part(0, start)?, middle, part(end, whole.dims[axis] - end)?])
+}
+
 /// Moves every pending reader of foreign memory that `target` overlaps to a copy.
 pub(super) fn release_overlapping(target: &Stored, dims: Dims, dtype: DType) -> Result<()> {
-    let all: Vec<Arc<Storage>> = FOREIGN.lock().iter().filter_map(Weak::upgrade).collect();
+    let all: Vec<Arc<Storage>> = FOREIGN.get().lock().iter().filter_map(Weak::upgrade).collect();
     let span = target.layout.span(dims, dtype.size());
     let overlaps = |storage: &&Arc<Storage>| {
         let own_span = |memory: &Stored| memory.layout.span(storage.dims, storage.dtype.size());

@@ -21,7 +21,7 @@ pub enum Index {
 }
 
 /// Which of the four axes an array of each rank shows.
-pub(super) fn shown_axes(rank: usize) -> &'static [usize] {
+pub(crate) fn shown_axes(rank: usize) -> &'static [usize] {
     [&[][..], &[COLS], &[ROWS, COLS], &[ROWS, COLS, CHANNELS], &[BATCH, ROWS, COLS, CHANNELS]][rank]
 }
 

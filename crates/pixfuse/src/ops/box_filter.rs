@@ -37,6 +37,11 @@ formula! {
     Mean[T: Lane, Out: Lane] "mean" cost 5 |sum: T, share: f32| -> Out {
         (sum.cast::<f32>() * share).saturate()
     }
+
+    /// Divides by multiplying, which is exact below 2¹⁵.
+    SmallMean[] "mean" cost 2 |sum: u16, [half, reciprocal, shift]: [u16; 3]| -> u8 {
+        ((sum + half).mul_high(reciprocal) >> shift).cast()
+    }
 }
 
 impl<'a> Image<'a> {
@@ -54,9 +59,18 @@ impl<'a> Image<'a> {
         let summed =
             if self.dtype().is_float() || self.dtype() == DType::I64 { work } else { computed_as(self.dtype()) };
         let sum = over_rectangle("box_filter", &convert(&self.value()?, summed)?, Combine::Sum, size, anchor, border)?;
-        let share = 1.0 / (size[0] * size[1]) as f64;
+        let area = size[0] * size[1];
+        let share = 1.0 / area as f64;
         self.result(match (sum.dtype, dtype) {
             _ if !options.normalize => convert(&sum, dtype)?,
+            // An odd area has no ties to round.
+            (DType::U16, DType::U8) if self.dtype() == DType::U8 && area % 2 == 1 && (3..128).contains(&area) => {
+                let shift = area.ilog2() as usize;
+                apply(
+                    SmallMean::with([area / 2, (1usize << (16 + shift)).div_ceil(area), shift].map(|x| x as u16)),
+                    &[&sum],
+                )?
+            }
             (DType::U16 | DType::I32, DType::U8 | DType::U16 | DType::I16) if work == DType::F32 => {
                 let call = with_type!(sum.dtype, T in [u16, i32] => with_type!(dtype, Out in [u8, u16, i16] => {
                     Mean::<T, Out>::with(share as f32)

@@ -4,9 +4,9 @@ use super::build::{self, Value};
 use crate::dtype::with_type;
 use crate::error::{Result, ensure, invalid};
 use crate::formula::{Formula, formula};
-use crate::graph::Footprints;
+use crate::graph::{Footprints, PADDING};
 use crate::lanes::Lane;
-use crate::shape::{Axis, BATCH, CHANNELS, COLS, IndexMap, ROWS, check_size};
+use crate::shape::{Axis, BATCH, CHANNELS, COLS, IndexMap, MAX_LISTED, ROWS, check_size};
 use crate::{Border, DType, Image, Scalar, Shape};
 use std::sync::Arc;
 
@@ -62,6 +62,8 @@ pub(crate) fn padded(value: &Value, margins: Margins, border: Border) -> Result<
         .iter()
         .for_each(|&(axis, before, after)| dims[axis] = dims[axis].saturating_add(before).saturating_add(after));
     check_size(dims)?;
+    let fits = sides.iter().all(|&(axis, before, after)| before + after == 0 || dims[axis] <= MAX_LISTED);
+    ensure!(fits, "pad: the limit is {MAX_LISTED} rows or columns, not {}", Shape::from(dims));
     let fill = |colour: [f64; 4]| build::constant(dims, value.dtype, colour.into());
     if value.bytes() == 0 {
         ensure!(
@@ -84,7 +86,7 @@ pub(crate) fn padded(value: &Value, margins: Margins, border: Border) -> Result<
             let positions = (-(before as isize)..extent + after as isize).map(source).collect();
             build::copy_along(
                 &so_far,
-                Arc::new(Footprints { fill: colour, ..Footprints::new("pad", axis, 1, positions, None) }),
+                Arc::new(Footprints { fill: colour, ..Footprints::new(PADDING, axis, 1, positions, None) }),
             )
         },
     )

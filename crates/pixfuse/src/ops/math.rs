@@ -6,7 +6,7 @@ use super::convert::convert;
 use crate::dtype::with_type;
 use crate::error::{Result, ensure};
 use crate::formula::{Call, Formula, formula};
-use crate::lanes::{Float, V};
+use crate::lanes::{Float, Lane, V};
 use crate::shape::{CHANNELS, MAX_PLANES};
 use crate::{Arithmetic, DType, Image};
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
@@ -61,6 +61,18 @@ formula! {
         [magnitude.fma(cos, nan_or_zero), magnitude.fma(sin, nan_or_zero)]
     }
 
+    SquareTimes[F: Float] "pow" cost 2 |[a, b]: [F; 2], (): ()| -> F { a * a * b }
+
+    /// Three [`Mix`]es of three channels, each given as its weights and its offset.
+    MixColours[T: Lane] "transform" cost 27 |[a, b, c]: [T; 3], m: [f32; 12]| -> [T; 3] {
+        let x = [a.cast(), b.cast(), c.cast()];
+        [
+            Mix::<f32, 3>::apply::<L>(x, ([m[0], m[1], m[2]], m[3])).saturate(),
+            Mix::<f32, 3>::apply::<L>(x, ([m[4], m[5], m[6]], m[7])).saturate(),
+            Mix::<f32, 3>::apply::<L>(x, ([m[8], m[9], m[10]], m[11])).saturate(),
+        ]
+    }
+
     Mix[F: Float; N: usize] "transform" cost 4 |x: [F; N], (weights, offset): ([F; N], F)| -> F {
         let mut sum = offset;
         for channel in 0..N {
@@ -93,6 +105,9 @@ pub(crate) fn power(x: &Value, exponent: f64) -> Result<Value> {
     let count = exponent.abs().min(MAX_PRODUCT_POWER + exponent.abs() % 2.0) as u32;
     let Some(top_bit) = count.checked_ilog2() else { return one.alias_on(x.device) };
     let product = (0..top_bit).rev().try_fold(x.clone(), |result, bit| {
+        if count >> bit & 1 == 1 && x.dtype.is_float() {
+            return apply(with_type!(x.dtype, F in floats => SquareTimes::<F>::with(())), &[&result, x]);
+        }
         let square = binary(multiply, &result, &result)?;
         if count >> bit & 1 == 1 { binary(multiply, &square, x) } else { Ok(square) }
     })?;
@@ -209,6 +224,14 @@ impl<'a> Image<'a> {
     /// # Ok::<(), pixfuse::Error>(())
     /// ```
     pub fn transform(&self, rows: &[impl AsRef<[f64]>]) -> Result<Image<'a>> {
+        if (self.shape().channels, rows.len()) == (3, 3)
+            && rows.iter().all(|row| matches!(row.as_ref().len(), 3 | 4))
+            && matches!(self.dtype(), DType::U8 | DType::U16 | DType::F32)
+        {
+            let matrix = std::array::from_fn(|cell| rows[cell / 4].as_ref().get(cell % 4).map_or(0.0, |&x| x as f32));
+            let call = with_type!(self.dtype(), T in [u8, u16, f32] => MixColours::<T>::with(matrix));
+            return self.result(apply(call, &build::channels(&self.value()?)?.iter().collect::<Vec<_>>())?);
+        }
         let value = convert(&self.value()?, work_type([self.dtype()]))?;
         let (channels, planes) = (value.dims[CHANNELS], build::channels(&value)?);
         let output = |row: &[f64]| {

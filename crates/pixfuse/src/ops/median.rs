@@ -4,7 +4,7 @@ use super::convert::convert;
 use super::filter::{check_window, filter};
 use crate::dtype::with_type;
 use crate::error::{Result, ensure};
-use crate::formula::Fold;
+use crate::formula::{Fold, Sliding};
 use crate::lanes::{Lane, Lanes, V};
 use crate::{Border, DType, Image};
 use std::marker::PhantomData;
@@ -97,6 +97,7 @@ impl<N: Lane> Fold for Searched<N> {
     const NAME: &'static str = "median";
     const COST: u32 = 1;
     const ROUNDS: usize = 8;
+    const SLIDING: Option<Sliding> = Some(Sliding::Median);
     type In = u8;
     type Weight = u8;
     type Params = N;

@@ -9,8 +9,8 @@ use super::filter::{check_window, filter};
 use super::layout::padded;
 use super::reducers::Combine;
 use crate::error::Result;
-use crate::shape::{COLS, ROWS};
-use crate::{Arithmetic, Border, DType, Margins};
+use crate::shape::{CHANNELS, COLS, MAX_PLANES, ROWS};
+use crate::{Arithmetic, Border, DType, Device, Margins};
 
 /// Spans up to this long are read tap by tap.
 const DIRECT_TAPS: usize = 11;
@@ -72,6 +72,11 @@ impl Span {
             Border::Replicate => self.combine != Combine::Sum && before.abs_diff(after) <= 1,
             _ => false,
         };
+        let is_on_cpu = crate::evaluate::device_for(value.device) == Device::Cpu && value.dims[CHANNELS] <= MAX_PLANES;
+        if is_on_cpu && self.combine == Combine::Sum && matches!(self.dtype, DType::U16 | DType::I32) {
+            // There, sums of integers slide.
+            return self.fold(value, self.first..self.first + self.count as i32, border);
+        }
         if self.count <= DIRECT_TAPS || continues || value.bytes() == 0 {
             return self.combined(value, border);
         }

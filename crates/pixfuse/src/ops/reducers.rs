@@ -6,7 +6,7 @@ use super::filter::resample;
 use crate::DType;
 use crate::dtype::with_type;
 use crate::error::Result;
-use crate::formula::{Fold, FoldCall, Formula, ReduceKernel, Reducer, formula};
+use crate::formula::{Fold, FoldCall, Formula, ReduceKernel, Reducer, Sliding, formula};
 use crate::graph::{Footprints, Inputs, Node, Op};
 use crate::lanes::{Lane, Lanes, V};
 use crate::memory::Buffer;
@@ -18,25 +18,42 @@ use std::sync::Arc;
 /// Columns are combined in two steps, the first over at least this many rows and at most a [`Reducer::Part`] can take.
 const GROUP_ROWS: std::ops::RangeInclusive<usize> = 32..=32_768;
 
-struct Sum<T, Part, Total, Brief = Part>(PhantomData<(T, Part, Total, Brief)>);
+macro_rules! sums {
+    ($($name:ident $label:literal |$element:ident| $term:expr;)*) => {$(
+        struct $name<T, Part, Total, Brief = Part>(PhantomData<(T, Part, Total, Brief)>);
 
-impl<T: Lane, Part: Lane, Total: Lane, Brief: Lane> Reducer for Sum<T, Part, Total, Brief> {
-    const NAME: &'static str = "sum";
-    const ORDER_MATTERS: bool = Total::IS_FLOAT;
-    type In = T;
-    type Brief = Brief;
-    type Part = Part;
-    type Total = Total;
-    const START: Part = Part::ZERO;
+        impl<T: Lane, Part: Lane, Total: Lane, Brief: Lane> Reducer for $name<T, Part, Total, Brief> {
+            const NAME: &'static str = $label;
+            const ORDER_MATTERS: bool = Total::IS_FLOAT;
+            type In = T;
+            type Brief = Brief;
+            type Part = Part;
+            type Total = Total;
+            const START: Part = Part::ZERO;
 
-    #[inline(always)]
-    fn combine<L: Lanes, N: Lane>(a: V<L, N>, b: V<L, N>) -> V<L, N> {
-        a + b
-    }
+            #[inline(always)]
+            fn combine<L: Lanes, N: Lane>(a: V<L, N>, b: V<L, N>) -> V<L, N> {
+                a + b
+            }
+
+            #[inline(always)]
+            fn term<L: Lanes, N: Lane>($element: V<L, T>) -> V<L, N> {
+                $term
+            }
+        }
+    )*};
+}
+sums! {
+    Sum "sum" |x| x.cast();
+    Squares "sum of squares" |x| match T::DTYPE {
+        DType::U8 => (x.cast::<u16>() * x.cast::<u16>()).cast(),
+        _ => x.cast::<N>() * x.cast::<N>(),
+    };
+    NonZero "count" |x| x.ne(T::ZERO).select(N::ONE, N::ZERO);
 }
 
 macro_rules! extremes {
-    ($($name:ident $label:literal $start:ident |$a:ident, $b:ident| $combine:expr;)*) => {$(
+    ($($name:ident $label:literal $start:ident |$a:ident, $b:ident| $combine:expr, $term:expr;)*) => {$(
         struct $name<T>(PhantomData<T>);
 
         impl<T: Lane> Reducer for $name<T> {
@@ -51,21 +68,31 @@ macro_rules! extremes {
             fn combine<L: Lanes, N: Lane>($a: V<L, N>, $b: V<L, N>) -> V<L, N> {
                 $combine
             }
+
+            #[inline(always)]
+            fn term<L: Lanes, N: Lane>($b: V<L, T>) -> V<L, N> {
+                $term.cast()
+            }
         }
     )*};
 }
 extremes! {
-    Least "min" MAX |so_far, next| next.min(so_far);
-    Greatest "max" MIN |so_far, next| next.max(so_far);
-    GreatestOrNan "max" ZERO |so_far, next| next.is_nan().select(next, next.max(so_far));
+    Least "min" MAX |so_far, next| next.min(so_far), next;
+    Greatest "max" MIN |so_far, next| next.max(so_far), next;
+    GreatestOrNan "max" ZERO |so_far, next| {
+        // The bits of magnitudes are in their order, with NaN last.
+        next.to_bits().max(so_far.to_bits()).reinterpret()
+    }, (next.to_bits() & <T::Bits as Lane>::MAX).reinterpret::<T>();
 }
 
 /// A reducer as a fold. With `SKIPS`, taps of weight 0, which pad the last group of rows, are left out.
-struct Folded<R, const SKIPS: bool = false>(PhantomData<R>);
+/// `SLIDES` marks a plain sum of integers.
+struct Folded<R, const SKIPS: bool = false, const SLIDES: bool = false>(PhantomData<R>);
 
-impl<R: Reducer, const SKIPS: bool> Fold for Folded<R, SKIPS> {
+impl<R: Reducer, const SKIPS: bool, const SLIDES: bool> Fold for Folded<R, SKIPS, SLIDES> {
     const NAME: &'static str = R::NAME;
     const COST: u32 = 1;
+    const SLIDING: Option<Sliding> = if SLIDES { Some(Sliding::Sum) } else { None };
     type In = R::In;
     type Weight = u8;
     type Params = ();
@@ -85,7 +112,7 @@ impl<R: Reducer, const SKIPS: bool> Fold for Folded<R, SKIPS> {
         weight: V<L, u8>,
         _: (),
     ) -> V<L, R::Part> {
-        let combined = R::combine(so_far, value.cast());
+        let combined = R::combine(so_far, R::term(value));
         if SKIPS { weight.ne(0).select(combined, so_far) } else { combined }
     }
 
@@ -104,7 +131,7 @@ pub(super) enum Combine {
     ExactSum,
     Min,
     Max,
-    /// Of values from 0 up.
+    /// Of the magnitudes of floats, or of integers from 0 up.
     MaxOrNan,
 }
 
@@ -142,11 +169,12 @@ impl Combine {
     /// The fold over a window. A sum must fit `to`, which is `U16`, `I32`, `I64` or a float type.
     pub fn over_window(self, from: DType, to: DType) -> FoldCall {
         match (self, from, to) {
-            (Combine::Sum, DType::U8, _) => Folded::<Sum<u8, u16, u16>>::with(()),
+            (Combine::Sum, DType::U8, _) => Folded::<Sum<u8, u16, u16>, false, true>::with(()),
+            (Combine::Sum, _, DType::U16) => Folded::<Sum<u16, u16, u16>, false, true>::with(()),
             (Combine::Sum, _, DType::I32) => {
-                with_type!(from, T in [u16, i16, i32] => Folded::<Sum<T, i32, i32>>::with(()))
+                with_type!(from, T in [u16, i16, i32] => Folded::<Sum<T, i32, i32>, false, true>::with(()))
             }
-            (Combine::Sum, ..) => with_type!(to, T in [u16, i64, f32, f64] => Folded::<Sum<T, T, T>>::with(())),
+            (Combine::Sum, ..) => with_type!(to, T in [i64, f32, f64] => Folded::<Sum<T, T, T>>::with(())),
             _ => self.kernels(from).1,
         }
     }
@@ -159,22 +187,12 @@ impl Combine {
     /// One result for each channel of each batch item.
     pub fn pixels(self, value: &Value) -> Result<Value> {
         let value = convert(value, computed_as(value.dtype))?;
-        let (dims, (kernel, _)) = ([value.dims[BATCH], 1, 1, value.dims[CHANNELS]], self.kernels(value.dtype));
-        match value.bytes() {
-            0 => Node::record_on(
-                value.device,
-                Op::Constant([kernel.end(&kernel.begin(1), 0, 1); 4]),
-                Inputs::new(),
-                dims,
-                kernel.total,
-            ),
-            _ => Node::record(Op::Reduce(kernel), smallvec![value.clone()], dims, kernel.total),
-        }
+        reduce(self.kernels(value.dtype).0, &value)
     }
 
-    /// One result for each batch item.
-    pub fn elements(self, value: &Value) -> Result<Value> {
-        let (totals, order) = (self.pixels(value)?, [BATCH, ROWS, CHANNELS, COLS]);
+    /// One result for each batch item, from those of its channels.
+    pub fn channels(self, totals: Value) -> Result<Value> {
+        let order = [BATCH, ROWS, CHANNELS, COLS];
         match totals.dims[CHANNELS] {
             1 => Ok(totals),
             _ => self.again().pixels(&totals.view(IndexMap::permutation(order), order.map(|axis| totals.dims[axis]))?),
@@ -201,6 +219,32 @@ impl Combine {
         let parts = in_groups(self, &value, rows.isqrt().clamp(*GROUP_ROWS.start(), *GROUP_ROWS.end()).min(rows))?;
         if parts.dims[ROWS] == 1 { Ok(parts) } else { in_groups(self.again(), &parts, parts.dims[ROWS]) }
     }
+}
+
+fn reduce(kernel: &'static ReduceKernel, value: &Value) -> Result<Value> {
+    let dims = [value.dims[BATCH], 1, 1, value.dims[CHANNELS]];
+    if value.bytes() == 0 {
+        let nothing = Op::Constant([kernel.end(crate::SimdLevel::Baseline, &mut kernel.begin(1), 1)[0]; 4]);
+        return Node::record_on(value.device, nothing, Inputs::new(), dims, kernel.total);
+    }
+    Node::record(Op::Reduce(kernel), smallvec![value.clone()], dims, kernel.total)
+}
+
+/// The sum of the squares in each channel of each batch item, as exact as a sum of [`product`]s.
+pub(super) fn sum_of_squares(value: &Value) -> Result<Value> {
+    match value.dtype {
+        DType::U8 => reduce(Squares::<u8, u32, i64>::kernel(), value),
+        DType::F32 | DType::F64 => {
+            reduce(with_type!(value.dtype, F in floats => Squares::<F, f64, f64>::kernel()), value)
+        }
+        _ => Combine::Sum.pixels(&product(value, value)?),
+    }
+}
+
+/// How many elements of each channel of each batch item are not zero.
+pub(super) fn count_non_zero(value: &Value) -> Result<Value> {
+    let value = if value.dtype.lane() == DType::U8 { value } else { &convert(value, DType::Bool)? };
+    reduce(NonZero::<u8, i32, i64, u8>::kernel(), value)
 }
 
 formula! {

@@ -7,7 +7,7 @@ use super::resampling::{FootprintsOf, Weights, in_both_axes, in_floats, tabulate
 use crate::error::{Result, ensure};
 use crate::graph::Footprints;
 use crate::lanes::{Scalar, V};
-use crate::shape::{BATCH, COLS, ROWS, check_size, with_extent};
+use crate::shape::{BATCH, COLS, MAX_LISTED, ROWS, check_size, with_extent};
 use crate::{DType, Image, Rect};
 use lru::LruCache;
 use std::cell::RefCell;
@@ -16,9 +16,6 @@ use std::sync::Arc;
 /// Footprints that each thread remembers, and the most positions in one. A video is resized the same way every frame.
 const KEPT_FOOTPRINTS: std::num::NonZeroUsize = std::num::NonZeroUsize::new(16).unwrap();
 const KEPT_EXTENT: usize = 1 << 16;
-
-/// The outputs along one axis, of all rectangles together. Their tables are made at the call.
-const MAX_OUTPUTS: usize = 1 << 26;
 
 /// Each tap of a [`FractionSum`] loses up to 1/256 of a level.
 const MAX_FRACTION_TAPS: usize = 32;
@@ -153,7 +150,7 @@ impl Resize<'_> {
         let batch = value.dims[BATCH].max(self.items.len());
         check_size([batch, self.extent[0], self.extent[1], value.dims[3]])?;
         let outputs = self.extent[0].max(self.extent[1]).saturating_mul(self.items.len());
-        ensure!(outputs <= MAX_OUTPUTS, "{name}: the limit is {MAX_OUTPUTS} rows or columns in all, not {outputs}");
+        ensure!(outputs <= MAX_LISTED, "{name}: the limit is {MAX_LISTED} rows or columns in all, not {outputs}");
         let rows_grow = self.items.iter().map(|item| item[0].source).sum::<usize>() < self.items.len() * self.extent[0];
         let footprints: FootprintsOf = &|axis, weights| self.footprints(axis, Some(weights));
         let taps = self.taps(ROWS) + self.taps(COLS);

@@ -8,7 +8,7 @@ use super::build::{self, Value, apply, computed_as};
 use super::convert::convert;
 use super::layout::transposed;
 use super::logic::{bits, test};
-use super::reducers::{Combine, distance, product};
+use super::reducers::{Combine, count_non_zero, distance, product, sum_of_squares};
 use crate::dtype::with_type;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
@@ -67,9 +67,12 @@ pub struct Extremes {
 }
 
 formula! {
-    /// With `shift` 1 and `keep` 0x55, each pair of bits counts once.
-    SetBits[] "hamming" cost 4 |x: u8, [shift, keep]: [u8; 2]| -> u8 {
-        ((x | (x >> shift)) & keep).count_ones()
+    SetBits[; PAIRS: bool] "hamming" cost 4 |x: u8, (): ()| -> u8 {
+        (if PAIRS { (x | (x >> 1)) & 0x55 } else { x }).count_ones()
+    }
+
+    Centred[T: Lane] "mean_std_dev" cost 4 |(x, origin): (T, f64), (): ()| -> f64 {
+        x.cast::<f64>() - origin
     }
 
     FiniteOrZero[] "mean_std_dev" cost 2 |x: f64, (): ()| -> f64 {
@@ -153,44 +156,47 @@ impl Selection {
             .map_or(Ok(value.clone()), |mask| build::select(mask, value, &build::constant_like(value, other)?))
     }
 
-    /// 1 for each selected element.
-    fn ones(&self) -> Result<Value> {
-        self.or(&build::constant(self.value.dims, DType::U8, 1.0.into())?, 0.0)
-    }
-
-    /// The sums of `terms` over the selection, and how many elements each is of.
-    fn sums(&self, terms: &[Value]) -> Result<(Vec<Vec<Number>>, Vec<f64>)> {
-        let mut totals =
-            terms.iter().map(|term| Combine::Sum.pixels(&self.or(term, 0.0)?)).collect::<Result<Vec<_>>>()?;
-        if self.mask.is_some() {
-            totals.push(Combine::Sum.pixels(&self.ones()?)?);
+    /// The sum of `terms` over the selection, perhaps that of their squares, and how many elements each is of.
+    fn sums(&self, terms: &Value, with_squares: bool) -> Result<(Vec<Vec<Number>>, Vec<f64>)> {
+        let terms = self.or(terms, 0.0)?;
+        let mut totals = vec![Combine::Sum.pixels(&terms)?];
+        totals.extend(with_squares.then(|| sum_of_squares(&terms)).transpose()?);
+        if let Some(mask) = &self.mask {
+            totals.push(count_non_zero(&build::broadcast(mask, terms.dims)?)?);
         }
         let mut totals = numbers(&totals)?;
-        let counts = match totals.split_off(terms.len()).pop() {
+        let counts = match totals.split_off(1 + usize::from(with_squares)).pop() {
             Some(counts) => counts.into_iter().map(Number::real).collect(),
             None => vec![(self.value.dims[ROWS] * self.value.dims[COLS]) as f64; totals[0].len()],
         };
         Ok((totals, counts))
     }
 
-    /// What a norm adds up or takes the largest of, for the value or its difference from `other`.
-    fn norm_terms(&self, norm: Norm, other: Option<&Value>) -> Result<(Value, Combine)> {
-        let (value, zero) = (&self.value, build::constant_like(&self.value, 0.0)?);
-        let unsigned = matches!(value.dtype.integer_range(), Some((0, _)));
-        let magnitudes =
-            || if other.is_none() && unsigned { Ok(value.clone()) } else { distance(value, other.unwrap_or(&zero)) };
-        let terms = match norm {
-            Norm::Max | Norm::L1 => magnitudes()?,
-            Norm::L2 | Norm::L2Squared => {
-                other.map_or(Ok(value.clone()), |_| magnitudes()).and_then(|base| product(&base, &base))?
-            }
-            Norm::Hamming | Norm::Hamming2 => {
+    /// The sum or the largest of a norm's terms in each channel, for the value or its difference from `other`.
+    fn norm_totals(&self, norm: Norm, other: Option<&Value>) -> Result<Value> {
+        let value = &self.value;
+        let ignores_signs = matches!(value.dtype.integer_range(), Some((0, _)))
+            || matches!(norm, Norm::L2 | Norm::L2Squared)
+            || norm == Norm::Max && value.dtype.is_float();
+        let terms = match (norm, other) {
+            (Norm::Hamming | Norm::Hamming2, _) => {
                 ensure!(value.dtype == DType::U8, "norm: Hamming norms take u8, not {}", value.dtype);
                 let differing = other.map_or(Ok(value.clone()), |other| bits(Bitwise::Xor, value, other))?;
-                apply(SetBits::with(if norm == Norm::Hamming { [0, 0xff] } else { [1, 0x55] }), &[&differing])?
+                apply(
+                    if norm == Norm::Hamming { SetBits::<false>::with(()) } else { SetBits::<true>::with(()) },
+                    &[&differing],
+                )?
             }
+            (_, Some(other)) => distance(value, other)?,
+            _ if ignores_signs => value.clone(),
+            _ => distance(value, &build::constant_like(value, 0.0)?)?,
         };
-        Ok((self.or(&terms, 0.0)?, if norm == Norm::Max { Combine::MaxOrNan } else { Combine::Sum }))
+        let terms = self.or(&terms, 0.0)?;
+        match norm {
+            Norm::Max => Combine::MaxOrNan.pixels(&terms),
+            Norm::L2 | Norm::L2Squared => sum_of_squares(&terms),
+            _ => Combine::Sum.pixels(&terms),
+        }
     }
 
     fn extremes(&self) -> Result<[Value; 2]> {
@@ -266,7 +272,7 @@ impl<'a> Image<'a> {
     /// The mean of each channel of each batch item where `mask` is not zero, or 0 if it is nowhere: OpenCV's `mean`.
     pub fn mean(&self, mask: Option<&Image>) -> Result<Vec<f64>> {
         let selection = Selection::new(self, mask)?;
-        let (sums, counts) = selection.sums(std::slice::from_ref(&selection.value))?;
+        let (sums, counts) = selection.sums(&selection.value, false)?;
         Ok(sums[0].iter().zip(counts).map(|(sum, count)| sum.real() / count.max(1.0)).collect())
     }
 
@@ -292,9 +298,13 @@ impl<'a> Image<'a> {
                 Some(_) => Combine::Max.pixels(&selection.or(&wide, f64::NEG_INFINITY)?)?,
             };
             let origin = apply(FiniteOrZero::with(()), &[&sample])?;
-            (binary(Arithmetic::Subtract, &wide, &origin)?, Some(origin))
+            let (call, input) = match value.dtype {
+                DType::F32 => (Centred::<f32>::with(()), value),
+                _ => (Centred::<f64>::with(()), &wide),
+            };
+            (apply(call, &[input, &origin])?, Some(origin))
         };
-        let (sums, counts) = selection.sums(&[terms.clone(), product(&terms, &terms)?])?;
+        let (sums, counts) = selection.sums(&terms, true)?;
         let origins = numbers(origin.as_slice())?.concat();
         let moments = counts.into_iter().enumerate().map(|(index, count)| {
             let (count, sum) = (count.max(1.0), sums[0][index]);
@@ -318,9 +328,7 @@ impl<'a> Image<'a> {
 
     /// Norms that share a pass: each is of a selection, or of its difference from a value.
     fn norms(&self, norm: Norm, of: &[(&Selection, Option<&Value>)]) -> Result<Vec<Vec<f64>>> {
-        let total = |(selection, other): &(&Selection, Option<&Value>)| {
-            selection.norm_terms(norm, *other).and_then(|(terms, combine)| combine.pixels(&terms))
-        };
+        let total = |(selection, other): &(&Selection, Option<&Value>)| selection.norm_totals(norm, *other);
         let shape = self.shape();
         let finish = |totals: Vec<Number>| {
             let norms = over_channels(&totals, shape.channels, shape.batch, norm == Norm::Max).into_iter();
@@ -372,8 +380,7 @@ impl<'a> Image<'a> {
 
     /// How many elements of each batch item are not zero; NaN counts and -0 does not. OpenCV's `countNonZero`.
     pub fn count_non_zero(&self) -> Result<Vec<u64>> {
-        let counts =
-            numbers(&[Combine::Sum.pixels(&build::relabel(&convert(&self.value()?, DType::Bool)?, DType::U8)?)?])?;
+        let counts = numbers(&[count_non_zero(&self.value()?)?])?;
         Ok(over_channels(&counts[0], self.shape().channels, self.shape().batch, false)
             .into_iter()
             .map(|count| count as u64)
@@ -415,19 +422,20 @@ impl<'a> Image<'a> {
     /// ```
     pub fn normalize(&self, to: Normalize, dtype: Option<DType>, mask: Option<&Image<'a>>) -> Result<Image<'a>> {
         let (selection, dtype) = (Selection::new(self, mask)?, dtype.unwrap_or(self.dtype()));
-        let wide = |combine: Combine, value: &Value| convert(&combine.elements(value)?, DType::F64);
+        let wide = |combine: Combine, totals: Value| convert(&combine.channels(totals)?, DType::F64);
         let (low, high, target) = match to {
             Normalize::Range(a, b) => {
                 let [for_min, for_max] = selection.extremes()?;
-                (wide(Combine::Min, &for_min)?, wide(Combine::Max, &for_max)?, [a.min(b), (a - b).abs()])
+                let (low, high) = (Combine::Min.pixels(&for_min)?, Combine::Max.pixels(&for_max)?);
+                (wide(Combine::Min, low)?, wide(Combine::Max, high)?, [a.min(b), (a - b).abs()])
             }
             Normalize::Norm(norm, target) => {
                 ensure!(
                     matches!(norm, Norm::Max | Norm::L1 | Norm::L2),
                     "normalize: it takes the Max, L1 or L2 norm, not {norm:?}"
                 );
-                let (terms, combine) = selection.norm_terms(norm, None)?;
-                let size = wide(combine, &terms)?;
+                let combine = if norm == Norm::Max { Combine::MaxOrNan } else { Combine::Sum };
+                let size = wide(combine, selection.norm_totals(norm, None)?)?;
                 (
                     build::constant_like(&size, 0.0)?,
                     if norm == Norm::L2 { super::math::power(&size, 0.5)? } else { size },

@@ -156,6 +156,14 @@ impl<'a> Flattener<'a> {
         let op = snapshot[entry].op.as_ref().expect("stored entries are loaded");
         // A border colour can ride along in packed pixels.
         let is_moved = channel.driver() != Some(CHANNELS);
+        if let Op::Constant(colour) = op
+            && self.limits.streams_rows
+            && !is_moved
+            && (2..=MAX_PLANES).contains(&self.pass.extent[CHANNELS])
+            && self.tells_channels_apart(entry, op)
+        {
+            return Ok(self.push(entry, frame, Kind::Pattern(as_seen(*colour, map, 0)), Planes::new(), 1));
+        }
         if channel.step != 0 && (self.tells_channels_apart(entry, op) || is_moved && has_border_colour(op)) {
             if channel.driver() == Some(CHANNELS) && self.pass.extent[CHANNELS] <= MAX_PLANES {
                 return Err(Stop::NeedsPlanes);
@@ -199,6 +207,7 @@ impl<'a> Flattener<'a> {
             Op::Resample(call, footprints) => self.resample(entry, map, frame, call, footprints)?,
             Op::Sample(sampler) => self.sample(entry, map, frame, sampler)?,
             Op::Reduce(_) | Op::Histogram => unreachable!("reductions are loaded"),
+            Op::Placeholder => unreachable!("unbound nodes are refused before planning"),
         })
     }
 

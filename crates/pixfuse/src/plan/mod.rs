@@ -270,12 +270,18 @@ impl Planner<'_> {
         let follow = |layout: Layout, size: usize| layout.strides[COLS] == (size * channels) as isize;
         let loads_suit = pass.steps.iter().all(|step| match &step.kind {
             Kind::Load(_) if step.repeats_over_channels() => true,
+            Kind::Load(access) if access.layout.strides[ROWS..=COLS] == [0, 0] => true,
             Kind::Load(access) => follow(access.layout, step.dtype.size()) || step.is_transposed_load(channels),
             _ => true,
         });
         let mut stores = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store));
         let stores_suit = stores.all(|sink| follow(sink.target.layout, pass.dtype(sink.planes[0]).size()));
-        self.limits.streams_rows && (channels > MAX_PLANES || loads_suit && stores_suit)
+        // As planes, work on bytes and a colour collapses into a table for each channel.
+        let has_bytes = pass.steps.iter().any(|step| matches!(step.kind, Kind::Load(_)) && step.dtype.size() == 1);
+        let work: usize =
+            pass.steps.iter().filter(|step| matches!(step.kind, Kind::Pointwise(_))).map(|step| step.cost()).sum();
+        let wants_tables = pass.has_patterns() && has_bytes && work > LOOKUP_COST;
+        self.limits.streams_rows && (channels > MAX_PLANES || loads_suit && stores_suit && !wants_tables)
     }
 
     /// A view that moves the channels off the last axis, as from HWC to CHW, is best run in its source's order.
@@ -336,12 +342,21 @@ impl Planner<'_> {
             costs[step.entry] = step.cost() / step.planes;
         }
         let (computed, dims) = (self.computed(flat, tasks), self.snapshot[tasks[0].value].dims());
+        // The bytes that are loaded for each element of an entry.
+        let loads = flat.pass.steps.iter().filter(|step| matches!(step.kind, Kind::Load(_)));
+        let (all_loaded, size) = (loads.map(|step| step.planes * step.dtype.size()).sum::<usize>(), |id: EntryId| {
+            self.snapshot[id].node.dtype.size()
+        });
+        let mut loaded: Vec<usize> =
+            (0..count).map(|id| if self.status[id] == Status::Stored { size(id) } else { 0 }).collect();
         let mut kept = Vec::new();
         for id in (0..count).filter(|&id| visited[id]) {
             let entry = &self.snapshot[id];
             costs[id] += entry.inputs.iter().map(|&input| costs[input]).max().unwrap_or(0);
+            loaded[id] = entry.inputs.iter().map(|&input| loaded[input]).sum::<usize>().min(all_loaded);
+            let spared_bytes = loaded[id].saturating_sub(size(id));
             let keep = computed.contains(&id)
-                && costs[id] > STORE_COST_PER_BYTE * entry.node.dtype.size()
+                && costs[id] + STORE_COST_PER_BYTE / 2 * spared_bytes > STORE_COST_PER_BYTE * size(id)
                 && (entry.is_held_outside() || uses_here[id] < entry.uses)
                 && self.can_share_a_pass(dims, entry.dims())
                 && flat.visits.iter().any(|visit| visit.entry == id && flat.lines_up(id, visit.map));
@@ -349,7 +364,7 @@ impl Planner<'_> {
                 kept.push(id);
             }
             if keep || self.status[id] != Status::Fusable {
-                costs[id] = 0;
+                (costs[id], loaded[id]) = (0, size(id));
             }
         }
         kept

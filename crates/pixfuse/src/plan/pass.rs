@@ -95,6 +95,8 @@ impl Orientation {
 pub(crate) enum Kind {
     Load(Access),
     Constant(u64),
+    /// A constant for each element of a packed pixel. Never on a GPU.
+    Pattern(Colour),
     /// The "address" in this layout, as an `i32`.
     Position(Layout),
     Pointwise(Call),
@@ -177,6 +179,10 @@ impl Pass {
         self.steps.iter().any(|step| matches!(step.kind, Kind::Apron(_)))
     }
 
+    pub fn has_patterns(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.kind, Kind::Pattern(_)))
+    }
+
     pub fn has_samplers(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.kind, Kind::Sample { .. }))
     }
@@ -226,7 +232,8 @@ impl Pass {
         if count == 1 {
             return true;
         }
-        if columns == 1 {
+        // Packed pixels were only allowed for how they follow each other.
+        if columns == 1 && self.packed == 1 {
             self.layouts().for_each(|(layout, _)| layout.strides[COLS] = layout.strides[outer]);
         } else if !self.layouts().all(|(layout, _)| layout.strides[outer] == layout.strides[COLS] * columns) {
             return false;
@@ -241,10 +248,14 @@ impl Pass {
     pub fn pack_channels(&mut self, keep_pixels: impl FnOnce(&Pass) -> bool) -> bool {
         let channels = self.extent[CHANNELS];
         let counts = self.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Histogram { .. }));
-        let repeats = self.steps.iter().any(Step::repeats_over_channels);
+        let is_number = |layout: &Layout| layout.strides[ROWS..] == [0; 3];
+        let is_repeated = |step: &Step| {
+            step.repeats_over_channels() && !step.source().is_some_and(|access| is_number(&access.layout))
+        };
+        let repeats = self.steps.iter().any(is_repeated);
         let is_adjacent = |(layout, size): (&mut Layout, isize)| {
-            size != 0
-                && (layout.strides[CHANNELS] == size || layout.strides[COLS..] == [size, 0] && channels <= MAX_PLANES)
+            let is_mask = layout.strides[COLS..] == [size, 0] && channels <= MAX_PLANES;
+            size != 0 && (layout.strides[CHANNELS] == size || is_mask || is_number(layout))
         };
         if counts
             || !self.layouts().all(is_adjacent)
@@ -256,17 +267,19 @@ impl Pass {
         // Work on a repeated image alone would be done once for each channel.
         let is_wasted = |step: &Step| {
             let inputs = || step.inputs.iter().map(|input| &self.steps[input.step()]);
-            inputs().any(Step::repeats_over_channels)
+            inputs().any(is_repeated)
                 && inputs().all(|input| input.repeats_over_channels() || matches!(input.kind, Kind::Constant(_)))
         };
-        if repeats && self.steps.iter().any(|step| is_wasted(step) || step.repeats_over_channels() && step.planes > 1) {
+        if repeats && self.steps.iter().any(|step| is_wasted(step) || is_repeated(step) && step.planes > 1) {
             return false;
         }
         let single_column = self.extent[COLS] == 1;
-        let dense = !repeats
-            && self.layouts().all(|(layout, size)| single_column || layout.strides[COLS] == size * channels as isize);
-        if dense && !self.has_windows() && self.only_stores() {
-            self.layouts().for_each(|(layout, size)| layout.strides[COLS] = size);
+        let follows = |(layout, size): (&mut Layout, isize)| {
+            single_column || layout.strides[COLS] == size * channels as isize || is_number(layout)
+        };
+        if !repeats && !self.has_patterns() && self.layouts().all(follows) && !self.has_windows() && self.only_stores()
+        {
+            self.layouts().for_each(|(layout, _)| layout.strides[COLS] = layout.strides[CHANNELS]);
             self.extent[COLS] *= channels;
         } else if keep_pixels(self) {
             self.packed = channels;
@@ -321,7 +334,7 @@ impl Step {
     /// Roughly the vector instructions for 16 pixels.
     pub fn cost(&self) -> usize {
         match &self.kind {
-            Kind::Constant(_) => 0,
+            Kind::Constant(_) | Kind::Pattern(_) => 0,
             Kind::Load(_) | Kind::Position(_) | Kind::Apron(_) => self.planes,
             Kind::Pointwise(call) => call.kernel.cost as usize,
             Kind::Lookup { .. } => super::LOOKUP_COST,

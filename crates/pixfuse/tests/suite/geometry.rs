@@ -32,7 +32,8 @@ fn blend(a: &Array, at: [usize; 4], rows: &[(isize, f64)], cols: &[(isize, f64)]
 
 fn resized(a: &Array, extent: [usize; 2], factors: [f64; 2], mode: Interpolation) -> Array {
     let footprint = |axis: usize, output: usize| {
-        let (step, x) = (1.0 / factors[axis], output as f64);
+        let factor = if mode == NearestExact { extent[axis] as f64 / a.dims[axis + 1] as f64 } else { factors[axis] };
+        let (step, x) = (1.0 / factor, output as f64);
         match mode {
             _ if a.dims[1..3] == extent => vec![(output as isize, 1.0)],
             Nearest => vec![((x * step) as isize, 1.0)],

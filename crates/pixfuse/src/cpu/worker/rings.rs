@@ -7,6 +7,7 @@ use crate::cpu::program::{Ring, Shortcut};
 use crate::formula::FOLD_OVERREAD_ELEMENTS;
 use crate::plan::pass::Kind;
 use crate::shape::{COLS, ROWS};
+use std::ops::Range;
 
 /// Finds a row's slot by multiplying, which takes half as long as dividing.
 #[derive(Clone, Copy)]
@@ -44,6 +45,10 @@ pub(super) struct RingState {
     pub pixel_bytes: isize,
     pub slots: Slots,
     source: Option<SourceRows>,
+    pub has_shortcut: bool,
+    stage: usize,
+    /// Where its stage's tags start.
+    first_tag: usize,
     /// Each pixel of the margins, and the one that it repeats, in bytes from column 0.
     margins: Vec<[isize; 2]>,
 }
@@ -52,6 +57,14 @@ impl RingState {
     #[inline(always)]
     pub fn at(&self, slot: usize, column: isize) -> *mut u8 {
         self.origin.wrapping_offset(slot as isize * self.row_bytes + column * self.pixel_bytes)
+    }
+
+    /// Column 0 of `row` and the bytes to the next, if all of `rows` can be read where they lie.
+    #[inline(always)]
+    pub fn in_source(&self, row: isize, rows: &Range<isize>) -> Option<(*const u8, isize)> {
+        let SourceRows { origin, row_bytes, last_safe } = self.source?;
+        let furthest = origin.addr() as isize + (rows.start * row_bytes).max((rows.end - 1) * row_bytes);
+        (furthest <= last_safe).then_some((origin.wrapping_offset(row * row_bytes), row_bytes))
     }
 
     /// Column 0 of the row that holds a constant border.
@@ -70,6 +83,8 @@ impl Worker<'_> {
     /// Places the rings in the scratch and writes their constant borders.
     pub(super) unsafe fn open_rings(&mut self, rows: &[Rows]) {
         let (program, pass) = (self.program, self.program.pass);
+        let first_tag = |stage: usize| program.stages[1..stage].iter().map(|stage| stage.rows).sum();
+        self.tags = vec![isize::MIN; first_tag(program.stages.len())];
         for (info, rows) in program.rings.iter().zip(rows) {
             let (step, columns) = (&pass.steps[info.plane.step()], self.stages[info.stage].columns.clone());
             let (pixel_bytes, slots) =
@@ -80,6 +95,9 @@ impl Worker<'_> {
                 pixel_bytes,
                 slots: Slots::new(slots),
                 source: self.source_rows(info),
+                has_shortcut: info.shortcut.is_some(),
+                stage: info.stage,
+                first_tag: first_tag(info.stage),
                 margins: self.margins(info).map(|pair| pair.map(|column| column * pixel_bytes)).collect(),
             };
             if let Kind::Apron(apron) = &step.kind
@@ -106,7 +124,7 @@ impl Worker<'_> {
         let reach =
             self.stages[ring.stage].columns.end * pixel_bytes + (FOLD_OVERREAD_ELEMENTS * step.dtype.size()) as isize;
         Some(SourceRows {
-            origin: self.in_source(plane, access, 0, 0),
+            origin: self.in_source(plane, 0).origin,
             row_bytes: access.layout.strides[ROWS],
             last_safe: program.source_ends[plane.step()] as isize - reach,
         })
@@ -130,29 +148,29 @@ impl Worker<'_> {
     #[inline]
     pub(super) unsafe fn fetch(&mut self, ring: usize, row: Option<isize>) -> *const u8 {
         let Some(row) = row else { return self.rings[ring].border_row() };
-        if let Some(source) = self.rings[ring].source {
-            let start = source.origin.wrapping_offset(row * source.row_bytes);
-            if start.addr() as isize <= source.last_safe {
-                return start;
-            }
+        if let Some((start, _)) = self.rings[ring].in_source(row, &(row..row + 1)) {
+            return start;
         }
         // SAFETY: callers ask only for rows inside the stage's frame.
         unsafe {
             match self.program.rings[ring].shortcut {
-                Some(Shortcut::Remapped(step)) => self.fetch_tap(step, 0, row),
+                Some(Shortcut::Remapped(step)) => self.fetch_remapped(step, row),
                 _ => self.fetch_computed(ring, row),
             }
         }
     }
 
     /// Makes sure that the ring itself holds `row`.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn fetch_computed(&mut self, ring: usize, row: isize) -> *const u8 {
-        let (stage, slot) = (self.program.rings[ring].stage, self.rings[ring].slots.of(row));
-        if std::mem::replace(&mut self.stages[stage].tags[slot], row) != row {
+        let ring = &self.rings[ring];
+        let (stage, slot) = (ring.stage, ring.slots.of(row));
+        let (start, tag) = (ring.at(slot, 0), &mut self.tags[ring.first_tag + slot]);
+        if *tag != row {
+            *tag = row;
             // SAFETY: passed on from the caller.
             unsafe { self.compute_row(stage, row) };
         }
-        self.rings[ring].at(slot, 0)
+        start
     }
 }

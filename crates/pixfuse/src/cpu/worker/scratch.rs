@@ -3,13 +3,12 @@
 use super::{StepState, Worker};
 use crate::cpu::program::Ring;
 use crate::cpu::shuffle::ColumnPlan;
+use crate::cpu::streaming::LINE_BYTES;
 use crate::cpu::transpose::BLOCK_ROWS;
 use crate::formula::FOLD_OVERREAD_ELEMENTS;
-use crate::plan::pass::{Kind, Plane};
+use crate::plan::pass::{Kind, Plane, Sink};
 use crate::shape::{Axis, COLS, ROWS};
 use std::ops::Range;
-
-pub(super) const LINE_BYTES: usize = 64;
 
 /// Rows in the scratch.
 #[derive(Clone, Copy, Default)]
@@ -37,7 +36,7 @@ impl Worker<'_> {
     /// Gives the rows of each ring, and the bytes of scratch in all.
     pub(super) fn lay_out(&mut self) -> (Vec<Rows>, usize) {
         let (program, pass) = (self.program, self.program.pass);
-        let mut used = program.strip_pixels * program.scratch_bytes_per_pixel;
+        let mut used = (program.strip_pixels * program.scratch_bytes_per_pixel).next_multiple_of(LINE_BYTES);
         let mut reserve = |rows: usize, pixels: usize, margin: usize, pixel_bytes: usize| {
             let margin = (margin * pixel_bytes).next_multiple_of(LINE_BYTES);
             let slack = FOLD_OVERREAD_ELEMENTS * pixel_bytes / pass.packed;
@@ -54,6 +53,10 @@ impl Worker<'_> {
                 let (step, pixel_bytes) = (&pass.steps[step_index], program.pixel_bytes(step_index));
                 let needed = match &step.kind {
                     Kind::Filter { window, orientation, .. } => {
+                        if let Some(slide) = program.slide(step_index) {
+                            self.state(step_index).rows = Some(reserve(1, columns.len(), 0, pixel_bytes));
+                            self.state(step_index).sliding = reserve(1, slide.state_bytes(columns.len()), 0, 1).offset;
+                        }
                         let radius = orientation.order(window.radius)[1] as isize;
                         let bounds =
                             self.bounds(program.stage_of[step.inputs[0].step()], COLS).expect("filters have bounds");
@@ -86,6 +89,15 @@ impl Worker<'_> {
                 self.state(step_index);
                 step.inputs.iter().for_each(|&input| self.need_columns(input, needed.clone()));
             }
+        }
+        if (0..pass.sinks.len()).any(|sink| program.streams(sink)) {
+            // The margin holds the end of the previous strip.
+            let staging = |sink: &Sink| {
+                let (planes, size) = (sink.planes.len(), program.pixel_bytes(sink.planes[0].step()));
+                let rows = if sink.target.layout.strides[COLS] == size as isize { planes } else { 1 };
+                reserve(rows, program.strip_pixels, 1, size * planes / rows)
+            };
+            self.staging = pass.sinks.iter().map(staging).collect();
         }
         // The extra row of each ring holds its constant border.
         let rows = |ring: &Ring| {
