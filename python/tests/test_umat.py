@@ -161,3 +161,10 @@ def test_overlapping_assignment(device):
 def test_bad_indices_raise_as_in_numpy(key):
     with pytest.raises(IndexError):
         pf.UMat(A, "cpu")[key]
+
+
+def test_a_number_feeds_a_reduction_of_several_channels(device):
+    a = noise((2, 9, 9, 3))
+    u = device(a)
+    u[u > 50] = 4
+    assert pf.norm(u, pf.NORM_L1) == np.where(a > 50, 4, a).sum((1, 2, 3)).tolist()

@@ -301,7 +301,9 @@ impl Pass {
     /// Turns a batch of single rows that are reduced into one image, which spares the CPU a job for each.
     pub fn stack_items(&mut self) {
         let reduces = self.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Reduce(_)));
-        if reduces && self.extent[ROWS] == 1 && !self.has_windows() && !self.has_samplers() {
+        // Packed pixels only take a number that is the same throughout a job.
+        let has_numbers = self.packed > 1 && self.layouts().any(|(layout, _)| layout.strides[COLS] == 0);
+        if reduces && self.extent[ROWS] == 1 && !has_numbers && !self.has_windows() && !self.has_samplers() {
             self.layouts().for_each(|(layout, _)| layout.strides.swap(BATCH, ROWS));
             self.sinks.iter_mut().for_each(|sink| sink.target.layout.strides.swap(BATCH, ROWS));
             self.extent.swap(BATCH, ROWS);
