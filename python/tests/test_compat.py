@@ -41,7 +41,7 @@ def test_other_names_are_opencvs(place, cv2):
 def test_a_call_that_we_lack_goes_to_opencv(place, cv2):
     a = noise((9, 11, 3))
     same(compat.cvtColor(place(a), compat.COLOR_BGR2Luv), cv2.cvtColor(a, cv2.COLOR_BGR2Luv))
-    same(compat.flip(a.astype(np.uint64), 0), a[::-1].astype(np.uint64))
+    same(compat.flip(a.astype(np.uint64), 0), cv2.flip(a.astype(np.uint64), 0))
     assert compat.forwarded() == {"cvtColor": 1, "flip": 1}
 
 

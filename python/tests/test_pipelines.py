@@ -35,6 +35,9 @@ class Checked:
 
         def call(*args, **options):
             arrays, named = with_arrays(get, (args, options))
+            if name == "multiply" and isinstance(arrays[1], tuple):
+                # cv2 rounds the scalar of a float32 image first, but only from 5.1 on.
+                arrays = arrays[0], tuple(np.float32(arrays[1]).tolist())
             got, want = ours(*args, **options), getattr(self.cv2, name)(*arrays, **named)
             tolerance = 1e-12 * np.abs(arrays[0]).sum() if name == "sumElems" else TOLERANCES.get(name, 0)
             compare(got, want, tolerance, None, f"step {self.steps}, {name}{describe(arrays)}:")

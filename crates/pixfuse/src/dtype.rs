@@ -31,6 +31,7 @@ impl DType {
     };
 
     /// The size of one element in bytes.
+    #[inline(always)]
     pub const fn size(self) -> usize {
         match self {
             DType::Bool | DType::U8 | DType::I8 => 1,
@@ -41,11 +42,13 @@ impl DType {
     }
 
     /// Whether this is `F16`, `F32` or `F64`.
+    #[inline(always)]
     pub const fn is_float(self) -> bool {
         matches!(self, DType::F16 | DType::F32 | DType::F64)
     }
 
     /// The least and greatest value of an integer type; 0 and 1 for `Bool`, and `None` for floats.
+    #[inline(always)]
     pub const fn integer_range(self) -> Option<(i64, i64)> {
         Some(match self {
             DType::Bool => (0, 1),
@@ -84,11 +87,13 @@ impl DType {
     }
 
     /// An integer type of 8 or 16 bits, which `f32` holds exactly with room to spare.
+    #[inline(always)]
     pub(crate) const fn is_small_integer(self) -> bool {
         !self.is_float() && self.size() <= 2
     }
 
     /// The type that kernels see: `Bool` is a byte and `F16` is its bits.
+    #[inline(always)]
     pub(crate) const fn lane(self) -> DType {
         match self {
             DType::Bool => DType::U8,

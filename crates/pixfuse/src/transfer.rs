@@ -104,3 +104,38 @@ pub(crate) fn copy_into(node: &Arc<Node>, target: &Stored) -> Result<()> {
     let source = Node::stored(node.dims, node.dtype, None, source, false);
     evaluate::write(target.buffer.device(), &[(source, target.clone())])
 }
+
+/// Computes small nodes together and gives each densely on the host. They leave a GPU in one download.
+pub(crate) fn fetch_all(device: Device, nodes: &[Arc<Node>]) -> Result<Vec<Stored>> {
+    evaluate::store(device, nodes)?;
+    let dense =
+        |node: &Arc<Node>| node.as_stored().filter(|stored| stored.layout.is_dense(node.dims, node.dtype.size()));
+    let on_host = |node: &Arc<Node>| dense(node).filter(|stored| stored.buffer.device() == Device::Cpu);
+    if let Some(all) = nodes.iter().map(on_host).collect() {
+        return Ok(all);
+    }
+    if let [node] = nodes
+        && device != Device::Cpu
+        && node.as_stored().is_some_and(|stored| stored.buffer.device() == device)
+    {
+        return Ok(vec![copy_to(node, &node.as_stored().expect("just checked"), Device::Cpu)?]);
+    }
+    let room = |node: &Arc<Node>| node.bytes().next_multiple_of(16);
+    let bytes = nodes.iter().map(room).sum();
+    let places = |buffer: &Arc<Buffer>| -> Vec<Stored> {
+        let place = |next: &mut usize, node: &Arc<Node>| {
+            let offset = std::mem::replace(next, *next + room(node)) as isize;
+            Some(Stored {
+                buffer: buffer.clone(),
+                layout: Layout { offset, ..Layout::dense(node.dims, node.dtype.size()) },
+            })
+        };
+        nodes.iter().scan(0, place).collect()
+    };
+    let (gathered, host) = (Buffer::allocate(device, bytes)?, Buffer::allocate(Device::Cpu, bytes)?);
+    evaluate::write(device, &nodes.iter().cloned().zip(places(&gathered)).collect::<Vec<_>>())?;
+    let Buffer::Gpu(from) = &*gathered else { return Ok(places(&gathered)) };
+    // SAFETY: the host buffer is new, with that many bytes.
+    from.gpu().download(from, 0, unsafe { std::slice::from_raw_parts_mut(host.host().start(), bytes) })?;
+    Ok(places(&host))
+}

@@ -137,14 +137,14 @@ unsafe fn accumulate<S: Simd, W: Lane + SimdIntElement>(simd: S, values: *mut W,
     let (lanes, size) = (W::Native::<S>::LEN, size_of::<W>());
     type Bytes<S, W> = <<W as SimdIntElement>::Native<S> as SimdBase<S>>::ByteVector;
     let (pixel, zeros) = (lag * size, Bytes::<S, W>::splat(simd, 0));
-    let counting = |from: usize| Bytes::<S, W>::from_fn(simd, |byte| (byte.wrapping_sub(from) % (lanes * size)) as u8);
     // Each lane of the next vector continues one of the last `lag` of this.
     let mut last_pixel = Bytes::<S, W>::from_slice(simd, &PHASES[pixel][..lanes * size]);
     last_pixel.as_mut_slice().iter_mut().for_each(|byte| *byte += (lanes * size - pixel) as u8);
     let mut shifts = [(zeros, zeros); 5];
     for (round, (picks, kept)) in shifts.iter_mut().enumerate() {
-        let shift = (pixel << round).min(lanes * size);
-        (*picks, *kept) = (counting(shift), Bytes::<S, W>::from_fn(simd, |byte| if byte >= shift { 255 } else { 0 }));
+        let window = 64 - (pixel << round).min(lanes * size)..;
+        *picks = Bytes::<S, W>::from_slice(simd, &SHIFTED[0][window.clone()][..lanes * size]);
+        *kept = Bytes::<S, W>::from_slice(simd, &SHIFTED[1][window][..lanes * size]);
     }
     let (mut carried, mut done) = (W::Native::<S>::splat(simd, W::ZERO), 0);
     // SAFETY: the caller has `count` elements.
@@ -164,6 +164,16 @@ unsafe fn accumulate<S: Simd, W: Lane + SimdIntElement>(simd: S, values: *mut W,
         }
     }
 }
+
+/// A vector of zeros before one of each byte's place, and before one of ones. A window on them shifts a vector up.
+static SHIFTED: [[u8; 128]; 2] = {
+    let (mut tables, mut place) = ([[0; 128]; 2], 0);
+    while place < 64 {
+        (tables[0][64 + place], tables[1][64 + place]) = (place as u8, u8::MAX);
+        place += 1;
+    }
+    tables
+};
 
 /// For pixels of each size, where in its pixel each byte of a vector lies.
 static PHASES: [[u8; 64]; 4 * MAX_PLANES + 1] = {

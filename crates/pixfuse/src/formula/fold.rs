@@ -1,6 +1,6 @@
 //! Folds over the taps of a filter's window or a resampler's footprint.
 
-use super::{Level, Output, Params, Planes, Strips, Words, strip_loops};
+use super::{Level, Loop, Output, Params, Planes, Strips, Words, strip_loops};
 use crate::lanes::{Array, Bundle, CpuLanes, Lane, Lanes, Of, Text, V, c_function};
 use crate::settings::SimdLevel;
 use crate::shape::MAX_PLANES;
@@ -32,6 +32,8 @@ pub(crate) trait Fold: Sized + 'static {
     const TAPS: Option<usize> = None;
     /// How often all the taps are visited.
     const ROUNDS: usize = 1;
+    /// Whether it is common enough, with one input, to repay more code for [few taps](FEW_TAPS).
+    const IS_TUNED: bool = false;
     const SLIDING: Option<Sliding> = None;
     type In: Bundle;
     type Weight: Lane;
@@ -65,7 +67,7 @@ pub(crate) trait Fold: Sized + 'static {
     /// never `None` for the same parameters.
     ///
     /// # Safety
-    /// As for [`FoldCall::run`], on a CPU with AVX-512.
+    /// As for [`FoldLoop::run`], on a CPU with AVX-512.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     unsafe fn taps_with_avx512(_: Taps, _x: usize, _params: *const u64) -> Option<Of<super::Avx512Words, Self::State>> {
@@ -161,20 +163,28 @@ pub(crate) struct Taps {
 }
 
 impl FoldCall {
+    pub fn at(&self, level: SimdLevel) -> FoldLoop<'_> {
+        self.kernel.strips.at(level, &self.params.words, self.kernel.dtype.size())
+    }
+}
+
+pub(crate) type FoldLoop<'a> = Loop<'a, Arguments>;
+
+impl FoldLoop<'_> {
     /// Folds `count` elements, from element `first` of the rows on.
     ///
     /// # Safety
     /// The rows, and varying weights, hold `first + count + FOLD_OVERREAD_ELEMENTS` elements. There is one pointer for
     /// each output, to room for `count` elements that overlaps nothing.
-    #[inline]
-    pub unsafe fn run(&self, level: SimdLevel, taps: Taps, first: usize, outputs: &[*mut u8], count: usize) {
-        let arguments = Arguments { taps, params: self.params.words.as_ptr(), first, count };
+    #[inline(always)]
+    pub unsafe fn run(&self, taps: Taps, first: usize, outputs: &[*mut u8], count: usize) {
+        let arguments = Arguments { taps, params: self.params.as_ptr(), first, count };
         // SAFETY: passed on from the caller.
-        unsafe { self.kernel.strips.run(level, outputs, count * self.kernel.dtype.size(), &arguments) }
+        unsafe { self.call(outputs, count, &arguments) }
     }
 }
 
-struct Arguments {
+pub(crate) struct Arguments {
     taps: Taps,
     params: *const u64,
     first: usize,
@@ -190,7 +200,7 @@ mod uniform {
 
     #[inline(always)]
     unsafe fn body<F: Fold, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
-        // SAFETY: the promises made to `FoldCall::run`.
+        // SAFETY: the promises made to `FoldLoop::run`.
         unsafe { strip::<F, S, false>(outputs, arguments) }
     }
 }
@@ -201,7 +211,7 @@ mod varying {
 
     #[inline(always)]
     unsafe fn body<F: Fold, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
-        // SAFETY: the promises made to `FoldCall::run`.
+        // SAFETY: the promises made to `FoldLoop::run`.
         unsafe { strip::<F, S, true>(outputs, arguments) }
     }
 }
@@ -211,7 +221,7 @@ mod varying {
 unsafe fn strip<F: Fold, S: Level, const VARYING: bool>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
     type All<F> =
         ((<F as Fold>::In, <F as Fold>::Weight), (<F as Fold>::Params, (<F as Fold>::State, <F as Fold>::Out)));
-    // SAFETY: the promises made to `FoldCall::run`.
+    // SAFETY: the promises made to `FoldLoop::run`.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if const { S::IS_AVX512 && All::<F>::WIDEST == 4 }
@@ -242,11 +252,46 @@ unsafe fn strip<F: Fold, S: Level, const VARYING: bool>(outputs: Planes<MAX_PLAN
     }
 }
 
+/// Cheap folds over this many taps get a loop of their own, which keeps the taps' pointers and weights in registers.
+const FEW_TAPS: [usize; 3] = [2, 3, 5];
+
 #[inline(always)]
 unsafe fn tap_by_tap<F: Fold, L: CpuLanes, const VARYING: bool>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if const { F::IS_TUNED && L::COUNT > Array::COUNT } {
+            match arguments.taps.count {
+                count if count == FEW_TAPS[0] => {
+                    return over_taps::<F, L, VARYING, { FEW_TAPS[0] }>(outputs, arguments);
+                }
+                count if count == FEW_TAPS[1] && !VARYING => {
+                    return over_taps::<F, L, VARYING, { FEW_TAPS[1] }>(outputs, arguments);
+                }
+                count if count == FEW_TAPS[2] && !VARYING => {
+                    return over_taps::<F, L, VARYING, { FEW_TAPS[2] }>(outputs, arguments);
+                }
+                _ => {}
+            }
+        }
+        over_taps::<F, L, VARYING, 0>(outputs, arguments)
+    }
+}
+
+/// `KNOWN` is the number of taps of a fold with one input, or 0.
+#[inline(always)]
+unsafe fn over_taps<F: Fold, L: CpuLanes, const VARYING: bool, const KNOWN: usize>(
+    outputs: Planes<MAX_PLANES>,
+    arguments: &Arguments,
+) {
     let taps = arguments.taps;
+    let weights = |tap: usize| taps.weights.cast::<F::Weight>().wrapping_add(tap * taps.weight_stride);
     // SAFETY: inputs and varying weights may be read a set of lanes past their end.
     unsafe {
+        let rows: [*const u8; KNOWN] = taps.rows.add(1).cast::<[*const u8; KNOWN]>().read();
+        let mut shared = [<F::Weight as Lane>::ZERO; KNOWN];
+        for tap in 0..KNOWN {
+            shared[tap] = weights(tap).read_unaligned();
+        }
         in_lanes::<F, L>(
             outputs,
             arguments,
@@ -254,12 +299,14 @@ unsafe fn tap_by_tap<F: Fold, L: CpuLanes, const VARYING: bool>(outputs: Planes<
             |x, centre, params| {
                 let mut state = F::start::<L>(params);
                 for _ in 0..F::ROUNDS {
-                    for tap in 0..F::TAPS.unwrap_or(taps.count) {
-                        let mut values =
-                            Planes::<MAX_VALUES>::from_list(taps.rows.add((tap + 1) * F::In::LEN), F::In::LEN);
-                        let weights = taps.weights.cast::<F::Weight>().add(tap * taps.weight_stride);
-                        let weight =
-                            if VARYING { V(L::load(weights.add(x))) } else { V::new(weights.read_unaligned()) };
+                    for tap in 0..if KNOWN > 0 { KNOWN } else { F::TAPS.unwrap_or(taps.count) } {
+                        let list = if KNOWN > 0 { &raw const rows[tap] } else { taps.rows.add((tap + 1) * F::In::LEN) };
+                        let mut values = Planes::<MAX_VALUES>::from_list(list, F::In::LEN);
+                        let weight = match (VARYING, KNOWN) {
+                            (true, _) => V(L::load(weights(tap).add(x))),
+                            (_, 0) => V::new(weights(tap).read_unaligned()),
+                            _ => V::new(shared[tap]),
+                        };
                         state = F::tap::<L>(state, centre, F::In::read(values.at(x), 0), weight, params);
                     }
                     state = F::end_round::<L>(state, params);

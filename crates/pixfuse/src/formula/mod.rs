@@ -10,8 +10,8 @@ mod fold;
 mod pointwise;
 mod reduce;
 
-pub(crate) use fold::{FOLD_OVERREAD_ELEMENTS, Fold, FoldCall, Sliding, Taps};
-pub(crate) use pointwise::{Call, Formula, formula};
+pub(crate) use fold::{FOLD_OVERREAD_ELEMENTS, Fold, FoldCall, FoldLoop, Sliding, Taps};
+pub(crate) use pointwise::{Call, Formula, FormulaLoop, formula};
 pub(crate) use reduce::{Partial, ReduceKernel, Reducer};
 
 use crate::DType;
@@ -48,19 +48,34 @@ type Strip<A> = unsafe fn(Output, Output, Output, Output, &A);
 /// A strip loop, compiled for each [`SimdLevel`].
 pub(crate) struct Strips<A>([Strip<A>; SimdLevel::COUNT]);
 
+/// One level's strip loop with its parameters, which is all that running it has to look at.
+pub(crate) struct Loop<'a, A> {
+    strip: Strip<A>,
+    params: &'a [u64],
+    element_bytes: usize,
+}
+
 impl<A> Strips<A> {
-    /// # Safety
-    /// Each of `outputs` has room for `bytes`, and overlaps nothing else that the loop touches. `arguments` meets the
-    /// needs stated on its type.
     #[inline]
-    unsafe fn run(&self, level: SimdLevel, outputs: &[*mut u8], bytes: usize, arguments: &A) {
+    fn at<'a>(&self, level: SimdLevel, params: &'a [u64], element_bytes: usize) -> Loop<'a, A> {
+        Loop { strip: self.0[level as usize], params, element_bytes }
+    }
+}
+
+impl<A> Loop<'_, A> {
+    /// # Safety
+    /// Each of `outputs` has room for `count` elements, and overlaps nothing else that the loop touches. `arguments` meets the
+    /// needs stated on its type.
+    #[inline(always)]
+    unsafe fn call(&self, outputs: &[*mut u8], count: usize, arguments: &A) {
+        let bytes = count * self.element_bytes;
         let output = |index: usize| match outputs.get(index) {
             // SAFETY: the caller vouches for the room.
             Some(&pointer) => unsafe { std::slice::from_raw_parts_mut(pointer.cast(), bytes) },
             None => &mut [],
         };
         // SAFETY: a `SimdLevel` in use is one that the CPU has; see `settings::simd_level`.
-        unsafe { self.0[level as usize](output(0), output(1), output(2), output(3), arguments) }
+        unsafe { (self.strip)(output(0), output(1), output(2), output(3), arguments) }
     }
 }
 
@@ -104,7 +119,7 @@ macro_rules! strip_loops {
             const STRIPS: Strips<$arguments> = Strips([Self::baseline; SimdLevel::COUNT]);
 
             unsafe fn baseline(a: Output, b: Output, c: Output, d: Output, arguments: &$arguments) {
-                // SAFETY: the promises made to `Strips::run`.
+                // SAFETY: the promises made to `Loop::call`.
                 unsafe { $body::<Self, $crate::formula::Portable>(Planes::of(a, b, c, d), arguments) }
             }
 

@@ -1,6 +1,6 @@
 //! Formulas of single elements.
 
-use super::{Level, MAX_INPUTS, Output, Params, Planes, Strips, Words, strip_loops};
+use super::{Level, Loop, MAX_INPUTS, Output, Params, Planes, Strips, Words, strip_loops};
 use crate::DType;
 use crate::lanes::{Bundle, CpuLanes, Lane, Lanes, Of, Scalar, Text, c_function};
 use crate::settings::SimdLevel;
@@ -129,13 +129,29 @@ impl Call {
     #[inline]
     pub unsafe fn run(&self, level: SimdLevel, inputs: &[*const u8], outputs: &[*mut u8], count: usize) {
         debug_assert!(inputs.len() == self.kernel.inputs && outputs.len() == self.kernel.outputs);
-        let arguments = Arguments { inputs: inputs.as_ptr(), params: self.params.words.as_ptr(), count };
         // SAFETY: passed on from the caller.
-        unsafe { self.kernel.strips.run(level, outputs, count * self.kernel.dtype.size(), &arguments) }
+        unsafe { self.at(level).run(inputs.as_ptr(), outputs, count) }
+    }
+
+    #[inline]
+    pub fn at(&self, level: SimdLevel) -> FormulaLoop<'_> {
+        self.kernel.strips.at(level, &self.params.words, self.kernel.dtype.size())
     }
 }
 
-struct Arguments {
+pub(crate) type FormulaLoop<'a> = Loop<'a, Arguments>;
+
+impl FormulaLoop<'_> {
+    /// # Safety
+    /// As for [`Call::run`].
+    #[inline(always)]
+    pub unsafe fn run(&self, inputs: *const *const u8, outputs: &[*mut u8], count: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.call(outputs, count, &Arguments { inputs, params: self.params.as_ptr(), count }) }
+    }
+}
+
+pub(crate) struct Arguments {
     inputs: *const *const u8,
     params: *const u64,
     count: usize,

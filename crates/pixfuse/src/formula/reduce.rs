@@ -102,7 +102,7 @@ impl ReduceKernel {
         let outputs = [partial.0.as_mut_ptr().cast()];
         let arguments = Arguments { input: std::ptr::null(), pixels: 0, channels, totals: totals.as_mut_ptr() };
         // SAFETY: the output is `partial` itself, and there is a total for each channel.
-        unsafe { self.strips.run(level, &outputs, size_of::<Partial>(), &arguments) };
+        unsafe { self.strips.at(level, &[], size_of::<Partial>()).call(&outputs, 1, &arguments) };
         totals
     }
 
@@ -120,7 +120,7 @@ impl ReduceKernel {
         let (outputs, arguments) =
             ([partial.0.as_mut_ptr().cast()], Arguments { input, pixels, channels, totals: std::ptr::null_mut() });
         // SAFETY: the output is `partial` itself, and the caller vouches for the input.
-        unsafe { self.strips.run(level, &outputs, size_of::<Partial>(), &arguments) }
+        unsafe { self.strips.at(level, &[], size_of::<Partial>()).call(&outputs, 1, &arguments) }
     }
 }
 

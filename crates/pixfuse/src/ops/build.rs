@@ -15,6 +15,11 @@ use std::sync::Arc;
 /// An image's pixels at one moment.
 pub(crate) type Value = Arc<Node>;
 
+/// Whether work on a value is set to run on the CPU. Operations may choose their steps by it, but not their results.
+pub(crate) fn is_on_cpu(value: &Value) -> bool {
+    crate::evaluate::device_for(value.device) == crate::Device::Cpu
+}
+
 /// The shape that `all` broadcast to.
 pub(crate) fn common_dims(name: &str, all: impl IntoIterator<Item = Dims>) -> Result<Dims> {
     all.into_iter().try_fold([1; 4], |so_far: Dims, dims| {

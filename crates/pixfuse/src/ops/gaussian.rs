@@ -1,6 +1,6 @@
 //! Gaussian blur.
 
-use super::build::Value;
+use super::build::{self, Value};
 use super::convolve::{Filtering, correlate, separable};
 use super::filter::{check_window, filter_along};
 use super::linear::FixedPointSum;
@@ -79,8 +79,8 @@ fn in_fixed_point<A: Fold<Params = ()>, B: Fold<Params = ()>>(
     border: Border,
 ) -> Result<Value> {
     fn along<F: Fold<Params = ()>>(value: &Value, axis: usize, taps: &[i64], border: Border) -> Result<Value> {
-        // The outermost taps often round to nothing.
-        let spare = taps.iter().take_while(|&&tap| tap == 0).count();
+        // The outermost taps often round to nothing. On a GPU, leaving them out would make a new sigma a new kernel.
+        let spare = taps.iter().take_while(|&&tap| tap == 0 && build::is_on_cpu(value)).count();
         let weights = taps[spare..taps.len() - spare].iter().map(|&tap| F::Weight::from_i64(tap)).collect();
         filter_along(F::with(()), value, axis, weights, border)
     }
@@ -88,10 +88,10 @@ fn in_fixed_point<A: Fold<Params = ()>, B: Fold<Params = ()>>(
     along::<B>(&along::<A>(value, ROWS, &down, border)?, COLS, &across, border.map_constant(|fill| fill * gain))
 }
 
-fn blur_bytes(value: &Value, taps: [Vec<i64>; 2], border: Border) -> Result<Value> {
+fn blur_bytes(value: &Value, taps: [Vec<i64>; 2], has_sigma: bool, border: Border) -> Result<Value> {
     type Down = FixedPointSum<u8, u16, u16, 0>;
     // Sixteenths, as in the usual 3×3 and 5×5, keep the second sum in 16 bits too.
-    if taps.iter().flatten().all(|tap| tap % 16 == 0) {
+    if taps.iter().flatten().all(|tap| tap % 16 == 0) && (!has_sigma || build::is_on_cpu(value)) {
         let sixteenths = taps.map(|taps| taps.iter().map(|tap| tap / 16).collect());
         return in_fixed_point::<Down, FixedPointSum<u16, u16, u8, 8>>(value, sixteenths, border);
     }
@@ -127,7 +127,7 @@ impl<'a> Image<'a> {
             [axis_taps(size[0], sigma[0])?, axis_taps(size[1], if sigma[1] > 0.0 { sigma[1] } else { sigma[0] })?];
         let (value, border) = (self.value()?, border.map_constant(|fill| dtype.nearest(fill)));
         self.result(match dtype {
-            DType::U8 => blur_bytes(&value, taps.map(|taps| fixed_point(&taps, 8)), border)?,
+            DType::U8 => blur_bytes(&value, taps.map(|taps| fixed_point(&taps, 8)), sigma != [0.0; 2], border)?,
             DType::U16 => {
                 let taps = taps.map(|taps| fixed_point(&taps, 16));
                 in_fixed_point::<FixedPointSum<u16, u32, u32, 0>, FixedPointSum<u32, i64, u16, 32>>(

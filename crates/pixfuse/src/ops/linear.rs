@@ -10,6 +10,7 @@ pub(super) struct WeightedSum<T, F, Out>(PhantomData<(T, F, Out)>);
 impl<T: Lane, F: Float, Out: Lane> Fold for WeightedSum<T, F, Out> {
     const NAME: &'static str = "convolve";
     const COST: u32 = 2;
+    const IS_TUNED: bool = T::IS_FLOAT && Out::IS_FLOAT;
     type In = T;
     type Weight = F;
     type Params = F;
@@ -39,6 +40,7 @@ pub(super) struct FixedPointSum<T, W, Out, const SHIFT: u32>(PhantomData<(T, W, 
 impl<T: Lane, W: Lane, Out: Lane, const SHIFT: u32> Fold for FixedPointSum<T, W, Out, SHIFT> {
     const NAME: &'static str = "convolve";
     const COST: u32 = 2;
+    const IS_TUNED: bool = size_of::<W>() == 2;
     type In = T;
     type Weight = W;
     type Params = ();
@@ -68,6 +70,7 @@ pub(super) struct FractionSum<T, Out>(PhantomData<(T, Out)>);
 impl<T: Lane, Out: Lane> Fold for FractionSum<T, Out> {
     const NAME: &'static str = "convolve";
     const COST: u32 = 1;
+    const IS_TUNED: bool = true;
     type In = T;
     type Weight = u16;
     type Params = u16;

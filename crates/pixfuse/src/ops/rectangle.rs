@@ -1,6 +1,7 @@
-//! Sums, minima and maxima over a rectangle around each pixel, at a cost that grows with the logarithm of its sides.
+//! Sums, minima and maxima over a rectangle around each pixel, at a cost that grows with the logarithm of its sides
+//! at most.
 //!
-//! A long span is combined from a few shorter ones, and those in turn. Nothing is ever subtracted, so a float sum is the
+//! A long span is combined from a few shorter ones, and those in turn. Floats are never subtracted, so a float sum is the
 //! same wherever a band or a tile starts, and a NaN reaches only the windows that hold it.
 
 use super::arithmetic::binary;
@@ -10,7 +11,7 @@ use super::layout::padded;
 use super::reducers::Combine;
 use crate::error::Result;
 use crate::shape::{CHANNELS, COLS, MAX_PLANES, ROWS};
-use crate::{Arithmetic, Border, DType, Device, Margins};
+use crate::{Arithmetic, Border, DType, Margins};
 
 /// Spans up to this long are read tap by tap.
 const DIRECT_TAPS: usize = 11;
@@ -72,7 +73,7 @@ impl Span {
             Border::Replicate => self.combine != Combine::Sum && before.abs_diff(after) <= 1,
             _ => false,
         };
-        let is_on_cpu = crate::evaluate::device_for(value.device) == Device::Cpu && value.dims[CHANNELS] <= MAX_PLANES;
+        let is_on_cpu = build::is_on_cpu(value) && value.dims[CHANNELS] <= MAX_PLANES;
         if is_on_cpu && self.combine == Combine::Sum && matches!(self.dtype, DType::U16 | DType::I32) {
             // There, sums of integers slide.
             return self.fold(value, self.first..self.first + self.count as i32, border);

@@ -3,7 +3,6 @@
 use super::build::{Value, apply, computed_as};
 use super::convert::convert;
 use super::filter::resample;
-use crate::DType;
 use crate::dtype::with_type;
 use crate::error::Result;
 use crate::formula::{Fold, FoldCall, Formula, ReduceKernel, Reducer, Sliding, formula};
@@ -11,6 +10,7 @@ use crate::graph::{Footprints, Inputs, Node, Op};
 use crate::lanes::{Lane, Lanes, V};
 use crate::memory::Buffer;
 use crate::shape::{BATCH, CHANNELS, COLS, IndexMap, ROWS};
+use crate::{DType, Element};
 use smallvec::smallvec;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -92,6 +92,7 @@ struct Folded<R, const SKIPS: bool = false, const SLIDES: bool = false>(PhantomD
 impl<R: Reducer, const SKIPS: bool, const SLIDES: bool> Fold for Folded<R, SKIPS, SLIDES> {
     const NAME: &'static str = R::NAME;
     const COST: u32 = 1;
+    const IS_TUNED: bool = !SKIPS && matches!(R::Part::DTYPE, DType::U8 | DType::U16);
     const SLIDING: Option<Sliding> = if SLIDES { Some(Sliding::Sum) } else { None };
     type In = R::In;
     type Weight = u8;

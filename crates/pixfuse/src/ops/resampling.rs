@@ -9,7 +9,7 @@ use crate::dtype::with_type;
 use crate::error::Result;
 use crate::formula::Fold;
 use crate::graph::Footprints;
-use crate::lanes::{Float, Lane};
+use crate::lanes::{Float, Lane, Scalar, V};
 use crate::memory::Buffer;
 use crate::shape::{COLS, ROWS};
 use std::sync::Arc;
@@ -39,7 +39,7 @@ pub(super) fn tabulate(
             footprint(output, &mut own);
             for (tap, &(position, weight)) in own.iter().enumerate() {
                 positions[tap * extent + output] = position as i32;
-                values[tap * extent + output] = W::from_word(dtype.bits_of(weight * one));
+                values[tap * extent + output] = V::<Scalar, f64>(weight * one).saturate::<W>().0;
             }
         }
         Footprints::new("resize", axis, taps, positions, Some(Buffer::from_vec(values)))

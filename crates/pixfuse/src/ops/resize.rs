@@ -41,6 +41,7 @@ struct Stretch {
     first: usize,
     source: usize,
     factor: f64,
+    step: f64,
     /// Whether the other axis or this one is enlarged, which changes what `Area` does.
     grows: bool,
 }
@@ -49,19 +50,21 @@ impl Stretch {
     /// For the rows, then the columns.
     fn both(first: [usize; 2], source: [usize; 2], factors: [f64; 2]) -> [Stretch; 2] {
         let grows = factors.iter().any(|&factor| factor > 1.0);
-        [0, 1].map(|axis| Stretch { first: first[axis], source: source[axis], factor: factors[axis], grows })
-    }
-
-    fn step(self) -> f64 {
-        1.0 / self.factor
+        [0, 1].map(|axis| Stretch {
+            first: first[axis],
+            source: source[axis],
+            factor: factors[axis],
+            step: 1.0 / factors[axis],
+            grows,
+        })
     }
 
     fn taps(self, interpolation: Interpolation) -> usize {
-        let is_whole = (self.step() - self.step().round()).abs() < 1e-9;
+        let is_whole = (self.step - self.step.round()).abs() < 1e-9;
         match interpolation {
             Interpolation::Nearest | Interpolation::NearestExact => 1,
-            Interpolation::Area if !self.grows && is_whole => self.step().round().min(self.source as f64) as usize,
-            Interpolation::Area if !self.grows => (self.step().ceil() + 1.0).min(self.source as f64) as usize,
+            Interpolation::Area if !self.grows && is_whole => self.step.round().min(self.source as f64) as usize,
+            Interpolation::Area if !self.grows => (self.step.ceil() + 1.0).min(self.source as f64) as usize,
             Interpolation::Linear | Interpolation::LinearExact | Interpolation::Area => 2,
             Interpolation::Cubic => 4,
             Interpolation::Lanczos4 => 8,
@@ -73,10 +76,17 @@ impl Stretch {
     }
 
     /// Gives the taps of an output. Spare taps repeat a position, so that they bring in no NaN from outside.
+    #[inline(always)]
     fn footprint(self, interpolation: Interpolation, output: usize, taps: &mut [(usize, f64)]) {
-        let (step, output) = (self.step(), output as f64);
+        let (step, output) = (self.step, output as f64);
         let centre = (output + 0.5) * step - 0.5;
         let (whole, past) = (centre.floor(), centre - centre.floor());
+        if let (Interpolation::Linear | Interpolation::LinearExact, [left, right]) = (interpolation, &mut *taps) {
+            // The usual case, of which a batch of crops has many.
+            let next = if past == 0.0 { whole } else { whole + 1.0 };
+            (*left, *right) = ((self.inside(whole), 1.0 - past), (self.inside(next), past));
+            return;
+        }
         let mut place = |first: f64, weights: &mut dyn Iterator<Item = f64>| {
             let mut used = 0;
             for (tap, weight) in taps.iter_mut().zip(weights) {
@@ -91,7 +101,7 @@ impl Stretch {
         match interpolation {
             Interpolation::Nearest => place(output * step, &mut [1.0].into_iter()),
             Interpolation::NearestExact => place((output + 0.5) * step, &mut [1.0].into_iter()),
-            Interpolation::Linear | Interpolation::LinearExact => place(whole, &mut [1.0 - past, past].into_iter()),
+            Interpolation::Linear | Interpolation::LinearExact => unreachable!("these have two taps"),
             Interpolation::Cubic => {
                 place(whole - 1.0, &mut cubic_weights(V::<Scalar, f64>(past)).into_iter().map(|w| w.0))
             }
@@ -138,7 +148,8 @@ impl Resize<'_> {
     fn footprints(&self, axis: usize, weights: Option<Weights>) -> Arc<Footprints> {
         type Key = ([usize; 4], u64, bool, Option<Weights>, Interpolation);
         thread_local!(static KEPT: RefCell<LruCache<Key, Arc<Footprints>>> = RefCell::new(LruCache::new(KEPT_FOOTPRINTS)));
-        let (Stretch { first, source, factor, grows }, extent) = (self.items[0][axis - ROWS], self.extent[axis - ROWS]);
+        let (Stretch { first, source, factor, grows, .. }, extent) =
+            (self.items[0][axis - ROWS], self.extent[axis - ROWS]);
         if self.items.len() > 1 || extent.max(source) > KEPT_EXTENT {
             return self.tabulate(axis, weights);
         }

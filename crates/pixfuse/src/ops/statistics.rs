@@ -13,8 +13,9 @@ use crate::dtype::with_type;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
 use crate::lanes::{Float, Lane, V};
+use crate::memory::Stored;
 use crate::shape::{BATCH, CHANNELS, COLS, IndexMap, ROWS};
-use crate::{Arithmetic, Bitwise, Comparison, DType, Device, Image, evaluate};
+use crate::{Arithmetic, Bitwise, Comparison, DType, Device, Image, evaluate, transfer};
 
 /// Rows of at least this many pixels are worth reducing one by one.
 const LONG_ROW: usize = 128;
@@ -113,15 +114,15 @@ impl Number {
 
 /// Computes small results together, and reads each.
 fn numbers(values: &[Value]) -> Result<Vec<Vec<Number>>> {
-    evaluate::store(evaluate::device_for(values.iter().find_map(|value| value.device)), values)?;
-    let read = |value: &Value| {
-        let image = Image::of(value.clone(), 4);
+    let device = evaluate::device_for(values.iter().find_map(|value| value.device));
+    let read = |(value, stored): (&Value, Stored)| {
+        let bytes = &stored.buffer.host().as_bytes()[stored.layout.offset as usize..][..value.bytes()];
         with_type!(value.dtype, T => {
             let number = |x: T| if T::IS_FLOAT { Number::Real(V::<crate::lanes::Scalar, T>(x).cast::<f64>().0) } else { Number::Whole(x.to_word() as i64) };
-            Ok(image.to_vec::<T>()?.into_iter().map(number).collect())
+            bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).map(number).collect()
         })
     };
-    values.iter().map(read).collect()
+    Ok(values.iter().zip(transfer::fetch_all(device, values)?).map(read).collect())
 }
 
 /// The sum, or the largest, of each item's channels. Integers are added exactly.

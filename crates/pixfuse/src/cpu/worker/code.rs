@@ -6,15 +6,15 @@ use crate::DType;
 use crate::cpu::Table;
 use crate::cpu::moves::{Pixels, Weave};
 use crate::cpu::program::Home;
-use crate::formula::{Call, FoldCall, ReduceKernel};
+use crate::formula::{FoldLoop, FormulaLoop, ReduceKernel};
 use crate::plan::pass::{Access, Kind, Plane, SinkKind};
 use crate::shape::{COLS, ROWS};
 use std::ops::Range;
 
 pub(super) enum Action<'a> {
-    Formula(&'a Call),
+    Formula(FormulaLoop<'a>),
     /// With the step that holds its taps.
-    Fold(&'a FoldCall, usize),
+    Fold(FoldLoop<'a>, usize),
     Lookup(&'a Table),
     /// Counts in these steps from its input's "address".
     CountUp(i32),
@@ -191,7 +191,7 @@ impl<'a> Worker<'a> {
                 return self.emit(Action::Weave(Weave::splitting(level, pixels)), 1, &operands);
             }
             Kind::Filter { call, .. } | Kind::Resample { call: Some(call), .. } => {
-                return self.emit(Action::Fold(call, index), step.planes, &operands);
+                return self.emit(Action::Fold(call.at(level), index), step.planes, &operands);
             }
             Kind::Position(layout) => {
                 let (first, strides) = (layout.offset + self.offset(layout, 0, column), layout.strides);
@@ -205,7 +205,7 @@ impl<'a> Worker<'a> {
                     .extend([Track::fixed(corner), self.in_scratch(self.states[index].rows.expect("laid out").offset)]);
                 Action::Sample(index)
             }
-            Kind::Pointwise(call) => Action::Formula(call),
+            Kind::Pointwise(call) => Action::Formula(call.at(level)),
             Kind::Lookup { .. } => Action::Lookup(program.table(index)),
             Kind::Apron(_) => Action::Copy(size),
             _ => unreachable!("constants are filled once for each job"),

@@ -50,9 +50,9 @@ impl Worker<'_> {
                     let (rest, input_count) = (first.add(outputs.len()), instruction.operands.len() - outputs.len());
                     let inputs = std::slice::from_raw_parts(rest.cast::<*const u8>(), input_count);
                     match instruction.action {
-                        Action::Formula(call) => call.run(level, inputs, outputs, count),
-                        Action::Fold(call, step) => {
-                            call.run(level, self.states[step].taps, done * packed, outputs, count)
+                        Action::Formula(ref strip) => strip.run(rest.cast(), outputs, count),
+                        Action::Fold(ref strip, step) => {
+                            strip.run(self.states[step].taps, done * packed, outputs, count)
                         }
                         Action::Lookup(table) => table.look_up(level, *rest, *first, count),
                         Action::CountUp(step) => moves::count_up(level, *first, (*rest).addr() as i32, step, count),
