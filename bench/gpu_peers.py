@@ -1,71 +1,81 @@
-"""NPP, torch.compile and a plain copy, on the same CUDA card. Each call waits for the device."""
+"""torch and a plain copy, on the same CUDA card. Each call waits for the device."""
 
-import ctypes
+import itertools
+from collections.abc import Callable
 from typing import Any
 
-import cupy
+import numpy as np
 import torch
-from timing import Work
+from inputs import COLOUR, assert_agree, copies_to_outgrow_l2
+from timing import Row, Work, against_best, median_seconds
 
-NPP_BORDER_REPLICATE = 2
+import pixfuse
 
-
-class _Pair(ctypes.Structure):
-    _fields_ = (("x", ctypes.c_int), ("y", ctypes.c_int))
-
-
-class _StreamContext(ctypes.Structure):
-    _fields_ = (
-        ("stream", ctypes.c_void_p),
-        *((name, ctypes.c_int) for name in ("device", "processors", "threads_per_processor", "threads_per_block")),
-        ("shared_bytes", ctypes.c_size_t),
-        *((name, ctypes.c_int) for name in ("major", "minor", "flags", "reserved")),
-    )
+CROPS, CROP_SIDE = 256, 224
+MEAN, INVERSE_DEVIATION = np.float32([124, 116, 104]), 1 / np.float32([58, 57, 57])
 
 
-def copy(size: int) -> Work:
-    """Reads and writes `size` bytes in all."""
-    source, target = (torch.zeros(size // 2, dtype=torch.uint8, device="cuda") for _ in range(2))
-    return lambda: (target.copy_(source), torch.cuda.synchronize())
+def _on_copies(function: Callable[..., Any], *arrays: Any) -> Work:
+    count = copies_to_outgrow_l2(sum(array.nbytes for array in arrays))
+    turns = itertools.cycle([[torch.from_numpy(array).cuda() for array in arrays] for _ in range(count)])
+    return lambda: (function(*next(turns)), torch.cuda.synchronize())
 
 
-def npp_bilateral(array: Any, radius: int, sigma_color: float, sigma_space: float) -> Work:
-    """NPP's window is the whole square, so it has more taps than OpenCV's disc."""
-    channels = 1 if array.ndim == 2 else array.shape[2]
-    function = ctypes.CDLL("libnppif.so")[f"nppiFilterBilateralGaussBorder_8u_C{channels}R_Ctx"]
-    card = cupy.cuda.runtime.getDeviceProperties(0)
-    facts = "multiProcessorCount", "maxThreadsPerMultiProcessor", "maxThreadsPerBlock", "sharedMemPerBlock"
-    context = _StreamContext(None, 0, *(card[name] for name in (*facts, "major", "minor")), 0, 0)
-    source, target = cupy.asarray(array), cupy.empty(array.shape, array.dtype)
-    size, step = _Pair(array.shape[1], array.shape[0]), array.strides[0]
-    sigmas = ctypes.c_float(sigma_color**2), ctypes.c_float(sigma_space**2)
-
-    def work() -> None:
-        pointers = ctypes.c_void_p(source.data.ptr), ctypes.c_void_p(target.data.ptr)
-        status = function(
-            pointers[0],
-            step,
-            size,
-            _Pair(0, 0),
-            pointers[1],
-            step,
-            size,
-            radius,
-            1,
-            *sigmas,
-            NPP_BORDER_REPLICATE,
-            context,
-        )
-        if status != 0:
-            raise SystemExit(f"NPP failed with status {status}")
-        cupy.cuda.runtime.deviceSynchronize()
-
-    return work
+def share_of_copy(work: Work, size: int, seconds: float) -> float:
+    """How fast work that must read and write `size` bytes in all is, beside a copy that does."""
+    count = copies_to_outgrow_l2(size // 2)
+    turns = itertools.cycle([torch.zeros(size // 2, dtype=torch.uint8, device="cuda") for _ in range(count)])
+    target = torch.empty(size // 2, dtype=torch.uint8, device="cuda")
+    copy = {"copy": lambda: (target.copy_(next(turns)), torch.cuda.synchronize())}
+    times = median_seconds({"ours": work, **copy}, seconds)
+    return times["copy"] / times["ours"]
 
 
-def torch_noise(array: Any, sigma: float) -> Work:
+def noise(array: Any, sigma: float) -> Work:
     def noisy(x: Any) -> Any:
         return (x.float() + sigma * torch.randn(x.shape, device=x.device)).round().clamp(0, 255).to(torch.uint8)
 
-    compiled, source = torch.compile(noisy), torch.from_numpy(array).cuda()
-    return lambda: (compiled(source), torch.cuda.synchronize())
+    return _on_copies(torch.compile(noisy), array)
+
+
+def chain(a: Any, b: Any, table: Any, mask: Any) -> Work:
+    def steps(a: Any, b: Any, table: Any, mask: Any, colour: Any) -> Any:
+        x = (a * 0.7 + b * 0.3).round().clamp(0, 255)
+        x = ((x - b).abs() * 1.5 + 3).round().clamp(0, 255)
+        return torch.where(mask[..., None] != 0, colour, table[0][x.int()])
+
+    return _on_copies(torch.compile(steps), a, b, table, mask, np.uint8(COLOUR))
+
+
+def crops_row(frame: Any, device: str, seconds: float) -> Row:
+    """Rectangles of one frame to one normalised batch of planes. Both sides get them from the host on every call."""
+    rng, (rows, cols) = np.random.default_rng(0), frame.shape[:2]
+    sizes = rng.integers(64, 400, (CROPS, 2))
+    rects = np.hstack([rng.integers(0, (cols, rows) - sizes), sizes])
+    image, tensor = pixfuse.UMat(frame, device=device), torch.from_numpy(frame).cuda()
+    mean, scale = (torch.from_numpy(each).cuda()[:, None, None] for each in (MEAN, INVERSE_DEVIATION))
+
+    def ours() -> Any:
+        crops = pixfuse.cropResize(image, rects, (CROP_SIDE, CROP_SIDE))
+        batch = ((crops - MEAN) * INVERSE_DEVIATION).transpose(0, 3, 1, 2)
+        pixfuse.finish(batch := batch.copy())
+        return batch
+
+    def sampled(source: Any, boxes: Any) -> Any:
+        steps = (torch.arange(CROP_SIDE, device="cuda") + 0.5) / CROP_SIDE
+        first, extent = boxes[:, :2, None].float(), boxes[:, 2:, None].float()
+        at = (first + (steps * extent).clamp(min=0.5).minimum(extent - 0.5)) * 2
+        grid = torch.stack(torch.broadcast_tensors(at[:, 0, None, :] / cols, at[:, 1, :, None] / rows), -1) - 1
+        planes = source.permute(2, 0, 1)[None].float().expand(CROPS, -1, -1, -1)
+        return (torch.nn.functional.grid_sample(planes, grid, align_corners=False) - mean) * scale
+
+    def theirs(function: Callable[..., Any]) -> Work:
+        return lambda: (function(tensor, torch.from_numpy(rects).cuda()), torch.cuda.synchronize())
+
+    ours()
+    before = pixfuse.counters()["passes"]
+    batch = ours()
+    launches = pixfuse.counters()["passes"] - before
+    assert_agree("crops", batch, sampled(tensor, torch.from_numpy(rects).cuda()).cpu().numpy(), 1.2 / 57)
+    peers = {"torch": theirs(sampled), "torch.compile": theirs(torch.compile(sampled))}
+    return against_best(f"{CROPS} crops to a normalised batch", ours, peers, seconds, f"launches: {launches}")

@@ -4,14 +4,13 @@ import subprocess
 import sys
 from typing import Any
 
+import cpu_peers
 import cv2
-import numpy as np
-from inputs import Inputs, Size, assert_agree, libraries
-from timing import Row, Work, against_best, median_seconds
+from inputs import COLOUR, Inputs, Size, assert_agree, libraries
+from timing import Row, Work, against_best
 
 import pixfuse
 
-COLOUR = (10, 20, 30)
 SIZE_8K = 4320, 7680
 NOISE_SIGMA = 255 * 5 / 64
 
@@ -30,6 +29,7 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
     peer_name, pixels = "UMat" if on_gpu else "OpenCV", size[0] * size[1]
     if on_gpu:
         import gpu_peers
+        import npp
 
     def row(
         name: str, call: Any, peer: Any, tolerance: float | None, others: dict[str, Work], least_bytes: int = 0
@@ -38,12 +38,9 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
             assert_agree(name, call(pixfuse, ours.inputs), peer(cv2, reference.inputs), tolerance)
         found = against_best(name, ours.work(call), {peer_name: theirs.work(peer), **others}, seconds)
         if on_gpu and least_bytes:
-            times = median_seconds({"ours": ours.work(call), "copy": gpu_peers.copy(least_bytes)}, seconds)
-            found.note = f"{times['copy'] / times['ours']:.0%} of copy bandwidth"
+            found.bandwidth = gpu_peers.share_of_copy(ours.work(call), least_bytes, seconds)
         return found
 
-    for inputs in (theirs.inputs, reference.inputs):
-        vars(inputs)["colour"] = inputs.wrap(np.full((*size, 3), COLOUR, np.uint8))
     chain = _chain if on_gpu else pixfuse.fuse(_chain)
 
     def their_chain(cv: Any, x: Inputs) -> Any:
@@ -53,17 +50,21 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
     def their_noise(cv: Any, x: Inputs) -> Any:
         return cv.add(x.u8x3, cv.randn(x.i16x3, (0,) * 3, (NOISE_SIGMA,) * 3), dtype=cv.CV_8U)
 
+    x = reference.inputs
+    others = {"torch.compile": gpu_peers.chain(x.u8x3, x.u8x3b, x.table, x.mask)} if on_gpu else {}
     found = [
-        row("five-step chain", lambda _, x: chain(x.u8x3, x.u8x3b, x.table, x.mask), their_chain, 0, {}, 10 * pixels)
+        row(
+            "five-step chain", lambda _, x: chain(x.u8x3, x.u8x3b, x.table, x.mask), their_chain, 0, others, 10 * pixels
+        )
     ]
     for name, image in (("gray", "u8x1"), ("colour", "u8x3")):
 
         def bilateral(cv: Any, x: Inputs, image: str = image) -> Any:
             return cv.bilateralFilter(getattr(x, image), 9, 30, 3)
 
-        others = {"NPP": gpu_peers.npp_bilateral(getattr(reference.inputs, image), 4, 30, 3)} if on_gpu else {}
+        others = npp.peer(f"bilateral d = 9, {name}", [getattr(reference.inputs, image)]) if on_gpu else {}
         found.append(row(f"bilateral d = 9, {name}", bilateral, bilateral, 1, others))
-    others = {"torch.compile": gpu_peers.torch_noise(reference.inputs.u8x3, NOISE_SIGMA)} if on_gpu else {}
+    others = {"torch.compile": gpu_peers.noise(reference.inputs.u8x3, NOISE_SIGMA)} if on_gpu else {}
     found.append(row("Gaussian noise", lambda cv, x: cv.addNoise(x.u8x3, "Gaussian"), their_noise, None, others))
 
     def look_up(cv: Any, x: Inputs) -> Any:
@@ -79,6 +80,9 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
                 "upload and download, 8K", lambda: pixfuse.UMat(frame, device=device).get(), their_trip, seconds
             )
         )
+        found.append(gpu_peers.crops_row(libraries("cpu", (1080, 1920))[1].inputs.u8x3, device, seconds))
+    else:
+        found.append(cpu_peers.halide_row(size, pixfuse.getNumThreads(), seconds))
     return found
 
 

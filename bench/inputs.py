@@ -1,8 +1,10 @@
 """The same random images for each library, as arrays or on a GPU."""
 
+import itertools
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -12,12 +14,16 @@ import pixfuse
 
 Size = tuple[int, int]
 
+GPU_L2_BYTES = 50 << 20
+MOST_COPIES = 8
+COLOUR = (10, 20, 30)
 
-@cache
+
+@lru_cache(maxsize=48)
 def _array(name: str, size: Size) -> Any:
     """Named as type, channels and a letter that tells images apart: `u8x3`, `f32x1b`.
 
-    Or `mask`, `table`, `frame` for 4:2:0 video, `unit` for float colour, or `map_x` and `map_y` for a lens.
+    Or `mask`, `table`, `colour`, `frame` for 4:2:0 video, `unit` for float colour, or `map_x` and `map_y` for a lens.
     """
     rng = np.random.default_rng(list(name.encode()))
     if name == "table":
@@ -33,6 +39,8 @@ def _array(name: str, size: Size) -> Any:
         offsets = np.indices(size) - centre
         bent = centre + offsets * (1 - 0.05 * ((offsets / centre) ** 2).sum(0))
         return bent[int(name == "map_x")].astype(np.float32)
+    if name == "colour":
+        return np.full((*size, 3), COLOUR, np.uint8)
     kind, channels = name.split("x")
     shape = size if channels[0] == "1" else (*size, int(channels[0]))
     dtype = np.dtype(f"{kind[0]}{int(kind[1:]) // 8}")
@@ -41,15 +49,47 @@ def _array(name: str, size: Size) -> Any:
     return rng.integers(0, min(np.iinfo(dtype).max, 30000), shape, dtype=dtype, endpoint=True)
 
 
+@dataclass(frozen=True)
+class Form:
+    """How the images of a case are changed. The default changes nothing."""
+
+    kind: str | None = None  # the type and channels of every image, such as `u16x4`
+    is_view: bool = False  # at an odd offset in a larger image
+    is_sparse: bool = False  # the mask selects one patch, a hundredth of the image
+    batch: int = 0
+
+
+AS_WRITTEN = Form()
+
+
 class Inputs:
     """Makes each image when it is first named."""
 
-    def __init__(self, size: Size, wrap: Callable[[Any], Any]) -> None:
-        self.size, self.wrap = size, wrap
+    def __init__(self, size: Size, wrap: Callable[[Any], Any], form: Form = AS_WRITTEN) -> None:
+        self.size, self.wrap, self.form = size, wrap, form
+        self.arrays: dict[str, Any] = {}
 
     def __getattr__(self, name: str) -> Any:
-        setattr(self, name, self.wrap(_array(name, self.size).copy()))
-        return getattr(self, name)
+        form, (rows, cols), kind = self.form, self.size, re.match(r"[uif]\d+x\d|unit", name)
+        array = _array(form.kind + name[kind.end() :] if kind and form.kind else name, self.size)
+        if name == "mask" and form.is_sparse:
+            array = np.zeros_like(array)
+            array[rows // 3 : rows // 3 + rows // 10, cols // 2 : cols // 2 + cols // 10] = 255
+        if form.batch and (kind or name == "mask"):
+            array = np.stack([np.atleast_3d(array)] * form.batch)
+        self.arrays[name] = array
+        if form.is_view and kind:
+            parent = self.wrap(np.pad(array, [(1, 2), (1, 2), (0, 0)][: array.ndim]))
+            image = cropped(parent, (1, 1, cols, rows))
+        else:
+            image = self.wrap(array.copy())
+        setattr(self, name, image)
+        return image
+
+
+def cropped(image: Any, rectangle: tuple[int, int, int, int]) -> Any:
+    x, y, width, height = rectangle
+    return cv2.UMat(image, rectangle) if isinstance(image, cv2.UMat) else image[y : y + height, x : x + width]
 
 
 @dataclass
@@ -59,10 +99,25 @@ class Library:
     cv: Any
     inputs: Inputs
     wait: Callable[[Any], object]
+    is_on_gpu: bool = False
 
     def work(self, call: Callable[[Any, Inputs], Any]) -> Callable[[], object]:
+        """On a GPU, the calls take turns on copies of the inputs, so that none finds its own in the L2 cache."""
         cv, inputs, wait = self.cv, self.inputs, self.wait
-        return lambda: wait(call(cv, inputs))
+        if not self.is_on_gpu:
+            return lambda: wait(call(cv, inputs))
+        copies = [Inputs(inputs.size, inputs.wrap, inputs.form)]
+        wait(call(cv, copies[0]))
+        read = sum(array.nbytes for array in copies[0].arrays.values())
+        copies += [Inputs(inputs.size, inputs.wrap, inputs.form) for _ in range(copies_to_outgrow_l2(read) - 1)]
+        for copy in copies[1:]:
+            wait(call(cv, copy))
+        turns = itertools.cycle(copies)
+        return lambda: wait(call(cv, next(turns)))
+
+
+def copies_to_outgrow_l2(size: int) -> int:
+    return min(MOST_COPIES, -(-2 * GPU_L2_BYTES // size)) if size else 1
 
 
 def _finish(result: Any) -> None:
@@ -70,14 +125,19 @@ def _finish(result: Any) -> None:
     pixfuse.finish(*(each for each in results if isinstance(each, pixfuse.UMat)))
 
 
-def libraries(device: str, size: Size) -> tuple[Library, Library]:
-    """pixfuse and OpenCV: with arrays on the CPU, and with UMat on a GPU."""
+def libraries(device: str, size: Size, form: Form = AS_WRITTEN) -> tuple[Library, Library]:
+    """pixfuse and OpenCV: with arrays on the CPU, and with UMat on a GPU. OpenCV gets one item of a batch."""
+    single = replace(form, batch=0)
     if device == "cpu":
-        return Library(pixfuse, Inputs(size, np.asarray), id), Library(cv2, Inputs(size, np.asarray), id)
+        return Library(pixfuse, Inputs(size, np.asarray, form), id), Library(cv2, Inputs(size, np.asarray, single), id)
     if not cv2.ocl.haveOpenCL() or not cv2.ocl.useOpenCL():
         raise SystemExit("OpenCV finds no OpenCL device, so its UMat would run on the CPU")
-    ours = Library(pixfuse, Inputs(size, lambda array: pixfuse.UMat(array, device=device)), _finish)
-    return ours, Library(cv2, Inputs(size, cv2.UMat), lambda _: cv2.ocl.finish())
+    ours = Library(pixfuse, Inputs(size, lambda array: pixfuse.UMat(array, device=device), form), _finish, True)
+    return ours, Library(cv2, Inputs(size, cv2.UMat, single), lambda _: cv2.ocl.finish(), True)
+
+
+class DisagreementError(Exception):
+    """A result is not that of the peer."""
 
 
 def assert_agree(name: str, got: Any, want: Any, tolerance: float) -> None:
@@ -90,5 +150,6 @@ def assert_agree(name: str, got: Any, want: Any, tolerance: float) -> None:
     step = max(1, len(want) // 200) if want.ndim else 1
     got, want = (np.atleast_1d(x)[::step] for x in (got, want))
     allowed = tolerance + (1e-5 * np.abs(want).max() if want.dtype.kind == "f" else 0)
-    if got.shape != want.shape or np.abs(got.astype(np.float64) - want).max() > allowed:
-        raise SystemExit(f"{name}: the result differs from OpenCV's")
+    is_equal = got.shape == want.shape and np.array_equal(got, want, equal_nan=True)
+    if not is_equal and (got.shape != want.shape or not np.abs(got.astype(np.float64) - want).max() <= allowed):
+        raise DisagreementError(f"{name}: the result differs from OpenCV's")

@@ -1,12 +1,15 @@
 """Each operation alone, against OpenCV."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
+import cpu_peers
 import numpy as np
-from inputs import Inputs, Size, assert_agree, libraries
-from timing import Row, against_best
+from inputs import AS_WRITTEN, Form, Inputs, Library, Size, assert_agree, cropped, libraries
+from timing import Row, Work, against_best
 
 import pixfuse
 
@@ -23,6 +26,8 @@ CORNERS = np.array([(0, 0), (1920, 0), (1920, 1080), (0, 1080)], np.float32)
 MOVED = np.array([(90, 40), (1800, -30), (1990, 1100), (-20, 1000)], np.float32)
 TILT = pixfuse.getPerspectiveTransform(CORNERS, MOVED)
 CROP_SIZE = 224, 224
+# Below 8K, the launch and the wait hide how well memory is used.
+BANDWIDTH_FROM_PIXELS = 7680 * 4320
 
 
 @dataclass
@@ -31,6 +36,7 @@ class Case:
     tolerance: float | None = 0  # None where the results are not meant to agree
     peer: Call | None = None  # where cv2 has no such function
     note: str = ""
+    takes_any_type: bool = True  # whether the check holds for the other types of the matrix
 
 
 MORE_EXACT = "more exact than OpenCV"
@@ -49,11 +55,6 @@ def _resizing(image: str, factor: float, method: str) -> Case:
 def _rectangles(size: Size) -> list[tuple[int, int, int, int]]:
     rows, cols = size
     return [(cols * n // 24, rows * n // 32, cols // 8 + n * cols // 128, rows // 3) for n in range(16)]
-
-
-def _cropped(cv: Any, image: Any, rectangle: tuple[int, int, int, int]) -> Any:
-    x, y, width, height = rectangle
-    return image[y : y + height, x : x + width] if isinstance(image, np.ndarray) else cv.UMat(image, rectangle)
 
 
 CASES: dict[str, Case] = {
@@ -83,7 +84,7 @@ CASES: dict[str, Case] = {
         note="against multiply",
     ),
     "compare u8": Case(lambda cv, x: cv.compare(x.u8x1, x.u8x1b, cv.CMP_GT)),
-    "compare scalar f32": Case(lambda cv, x: cv.compare(x.f32x1, 4.0, cv.CMP_GT)),
+    "compare scalar f32": Case(lambda cv, x: cv.compare(x.f32x1, (4.0,) * 4, cv.CMP_GT)),
     "inRange u8x3": Case(lambda cv, x: cv.inRange(x.u8x3, (35.0, 60.0, 40.0, 0.0), (185.0, 255.0, 255.0, 0.0))),
     "bitwise_and u8x3": Case(lambda cv, x: cv.bitwise_and(x.u8x3, x.u8x3b)),
     "bitwise_or u16": Case(lambda cv, x: cv.bitwise_or(x.u16x1, x.u16x1b)),
@@ -92,7 +93,7 @@ CASES: dict[str, Case] = {
     "transform u8x3": Case(lambda cv, x: cv.transform(x.u8x3, MIX), 1),
     "transform f32x3": Case(lambda cv, x: cv.transform(x.f32x3, MIX)),
     "LUT u8x3": Case(lambda cv, x: cv.LUT(x.u8x3, x.table)),
-    "pow 3 f32": Case(lambda cv, x: cv.pow(x.f32x1, 3)),
+    "pow 3 f32": Case(lambda cv, x: cv.pow(x.f32x1, 3), takes_any_type=False),
     "pow 2.2 f32": Case(lambda cv, x: cv.pow(x.f32x1, 2.2)),
     "sqrt f32": Case(lambda cv, x: cv.sqrt(x.f32x1)),
     "exp f32": Case(lambda cv, x: cv.exp(x.f32x1)),
@@ -231,6 +232,7 @@ CASES: dict[str, Case] = {
         1,
         peer=lambda cv, x: [cv.warpAffine(x.u8x3, matrix, CROP_SIZE) for matrix in TURNS],
         note="against a loop",
+        takes_any_type=False,
     ),
     "warpPerspective u8x3": Case(lambda cv, x: cv.warpPerspective(x.u8x3, TILT, x.size[::-1]), 1),
     "remap u8x3": Case(lambda cv, x: cv.remap(x.u8x3, x.map_x, x.map_y, cv.INTER_LINEAR), 1),
@@ -238,8 +240,9 @@ CASES: dict[str, Case] = {
     "cropResize 16 rectangles u8x3": Case(
         lambda cv, x: cv.cropResize(x.u8x3, _rectangles(x.size), CROP_SIZE),
         1,
-        peer=lambda cv, x: [cv.resize(_cropped(cv, x.u8x3, each), CROP_SIZE) for each in _rectangles(x.size)],
+        peer=lambda cv, x: [cv.resize(cropped(x.u8x3, each), CROP_SIZE) for each in _rectangles(x.size)],
         note="against a loop",
+        takes_any_type=False,
     ),
     "getRotationMatrix2D": Case(lambda cv, x: cv.getRotationMatrix2D((320, 180), 10, 1.1)),
     "getAffineTransform": Case(lambda cv, x: cv.getAffineTransform(CORNERS[:3], MOVED[:3])),
@@ -254,18 +257,75 @@ CASES: dict[str, Case] = {
 }
 
 
-def rows(device: str, size: Size, seconds: float, only: str) -> list[Row]:
-    ours, theirs = libraries(device, size)
-    # OpenCV's OpenCL sums wrap or round, so results are checked against its CPU path.
-    reference = libraries("cpu", size)[1]
-    found = []
-    for name, case in CASES.items():
-        if any(part in name for part in only.split(",")):
-            peer = case.peer or case.call
-            if case.tolerance is not None:
-                assert_agree(
-                    name, case.call(pixfuse, ours.inputs), peer(reference.cv, reference.inputs), case.tolerance
-                )
-            rivals = {"OpenCV" if device == "cpu" else "UMat": theirs.work(peer)}
-            found.append(against_best(name, ours.work(case.call), rivals, seconds, case.note))
+# On a UMat these only give a view, which takes no time. So one more step makes them store their pixels.
+VIEWS = "flip", "rotate", "transpose", "split", "extractChannel"
+
+
+def _stored(call: Call) -> Call:
+    def store(result: Any) -> Any:
+        return tuple(map(store, result)) if isinstance(result, tuple) else pixfuse.max(result, result)
+
+    return lambda cv, x: store(call(cv, x))
+
+
+def _into(call: Call, library: Library) -> Call:
+    """The same call with an earlier result as its `dst`, if it is of one function that gives one image."""
+    names: list[str] = []
+
+    class Spy:
+        def __getattr__(self, name: str) -> Any:
+            names.append(name)
+            return getattr(library.cv, name)
+
+    dst = call(Spy(), library.inputs)
+    library.wait(dst)
+    members = {name: getattr(library.cv, name) for name in names}
+    (name,) = (name for name, member in members.items() if callable(member))
+    bound = SimpleNamespace(**{**members, name: functools.partial(members[name], dst=dst)})
+    return lambda _, x: call(bound, x)
+
+
+def _bytes_of(result: Any) -> int:
+    if isinstance(result, tuple | list):
+        return sum(map(_bytes_of, result))
+    return result.nbytes if isinstance(result, np.ndarray | pixfuse.UMat) else 0
+
+
+def row(name: str, device: str, size: Size, seconds: float, form: Form = AS_WRITTEN, has_dst: bool = False) -> Row:
+    """Checks one case, and times it beside every peer that has it."""
+    case, (ours, theirs) = CASES[name], libraries(device, size, form)
+    call, peer = _stored(case.call) if device != "cpu" and name.startswith(VIEWS) else case.call, case.peer or case.call
+    got = call(pixfuse, ours.inputs)
+    if case.tolerance is not None:
+        # OpenCV's OpenCL sums wrap or round, so results are checked against its CPU path.
+        reference = libraries("cpu", size, form)[1]
+        want = peer(reference.cv, reference.inputs)
+        is_retyped_integer = form.kind is not None and not form.kind.startswith("f")
+        last = np.asarray(got)[-1].reshape(want.shape) if form.batch else got
+        assert_agree(name, last, want, max(case.tolerance, is_retyped_integer))
+    if has_dst:
+        call, peer = _into(case.call, ours), _into(peer, theirs)
+        call = _stored(call) if device != "cpu" and name.startswith(VIEWS) else call
+    once = theirs.work(peer)
+    rivals = {
+        "OpenCV" if device == "cpu" else "UMat": (lambda: [once() for _ in range(form.batch)]) if form.batch else once
+    }
+    if (form, has_dst) == (AS_WRITTEN, False):
+        rivals |= cpu_peers.kornia(name, theirs.inputs) if device == "cpu" else _npp(name, ours.inputs)
+    work = ours.work(call)
+    found = against_best(name, work, rivals, seconds, case.note)
+    if device != "cpu" and size[0] * size[1] >= BANDWIDTH_FROM_PIXELS and ours.inputs.arrays:
+        import gpu_peers
+
+        found.bandwidth = gpu_peers.share_of_copy(work, _bytes_of([got, *ours.inputs.arrays.values()]), seconds)
     return found
+
+
+def _npp(name: str, inputs: Inputs) -> dict[str, Work]:
+    import npp
+
+    return npp.peer(name, list(inputs.arrays.values()))
+
+
+def rows(device: str, size: Size, seconds: float, only: str) -> list[Row]:
+    return [row(name, device, size, seconds) for name in CASES if any(part in name for part in only.split(","))]

@@ -1,12 +1,15 @@
 """Whole pipelines: under `fuse` against OpenCV on arrays, or on UMats against OpenCV's with the frames on the GPU."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
+import cpu_peers
 import cv2
+import everyday
+import further
 import numpy as np
-from everyday import PIPELINES, frames
-from inputs import Size, libraries
+from inputs import DisagreementError, Size, copies_to_outgrow_l2, libraries
 from timing import Row, against_best
 
 import pixfuse
@@ -26,17 +29,25 @@ def _assert_close(name: str, got: Any, want: Any) -> None:
             ours.shape != theirs.shape
             or np.mean(~(abs(ours.astype(np.float32) - theirs) <= allowed)) > MOST_SHARE_APART
         ):
-            raise SystemExit(f"{name}: the result differs from OpenCV's")
+            raise DisagreementError(f"{name}: the result differs from OpenCV's")
 
 
 def rows(device: str, size: Size, seconds: float, only: str) -> list[Row]:
-    (ours, theirs), arrays = libraries(device, size), frames(size)
-    our_frames, their_frames = ([side.inputs.wrap(array) for array in arrays] for side in (ours, theirs))
+    (ours, theirs), arrays = libraries(device, size), everyday.frames(size)
+    copies = 1 if device == "cpu" else copies_to_outgrow_l2(arrays[0].nbytes)
+    our_frames, their_frames = (
+        itertools.cycle([[side.inputs.wrap(array) for array in arrays] for _ in range(copies)])
+        for side in (ours, theirs)
+    )
 
     def row(pipeline: Callable[..., Any]) -> Row:
         name, run = pipeline.__name__, pixfuse.fuse(pipeline) if device == "cpu" else pipeline
-        _assert_close(name, run(pixfuse, *our_frames), pipeline(cv2, *arrays))
-        peer = {"OpenCV" if device == "cpu" else "UMat": theirs.work(lambda cv, _: pipeline(cv, *their_frames))}
-        return against_best(name, ours.work(lambda cv, _: run(cv, *our_frames)), peer, seconds)
+        want = pipeline(cv2, *arrays)
+        _assert_close(name, run(pixfuse, *next(our_frames)), want)
+        peers = {"OpenCV" if device == "cpu" else "UMat": theirs.work(lambda cv, _: pipeline(cv, *next(their_frames)))}
+        if device == "cpu":
+            peers |= cpu_peers.vips(name, arrays, want[0] if isinstance(want, tuple) else want)
+        return against_best(name, ours.work(lambda cv, _: run(cv, *next(our_frames))), peers, seconds)
 
-    return [row(pipeline) for pipeline in PIPELINES if any(part in pipeline.__name__ for part in only.split(","))]
+    pipelines = [*everyday.PIPELINES, *further.PIPELINES]
+    return [row(pipeline) for pipeline in pipelines if any(part in pipeline.__name__ for part in only.split(","))]

@@ -95,7 +95,7 @@ def _case_rows(program: Path, case: Case, threads: int, folder: Path) -> list[Ro
             raise SystemExit(f"{case}: the result differs from that of {name}")
     ours, our_peak = measured.pop("pixfuse")
     return [
-        Row(str(case), ours, name, seconds, f"peak memory {our_peak >> 10} MiB against {peak >> 10}")
+        Row(str(case), ours, {name: seconds}, f"peak memory {our_peak >> 10} MiB against {peak >> 10}")
         for name, (seconds, peak) in measured.items()
     ]
 
@@ -115,4 +115,4 @@ def rust_rows(program: Path, device: str, size: Size, threads: int, through_pyth
         [program, device, *map(str, (*size, threads))], check=True, capture_output=True, text=True
     ).stdout
     times = {name: float(seconds) for name, seconds in (line.split("\t") for line in output.splitlines())}
-    return [Row(row.name, times[row.name], row.peer_name, row.peer) for row in through_python if row.name in times]
+    return [Row(row.name, times[row.name], row.peers) for row in through_python if row.name in times]

@@ -4,21 +4,10 @@ import argparse
 import os
 from pathlib import Path
 
-import cv2
-import headline
-import operations
-import pipelines
-import programs
-from inputs import Size
-from timing import report
-
-import pixfuse
-
-SUITES = "headline", "operations", "pipelines", "command"
-PIPELINE_SIZES = (1080, 1920), (2160, 3840)
+SUITES = "headline", "operations", "matrix", "pipelines", "scaling", "command"
 
 
-def _size(text: str) -> Size:
+def _size(text: str) -> tuple[int, int]:
     width, height = text.split("x")
     return int(height), int(width)
 
@@ -27,48 +16,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument("--device", default="cpu", help="cpu, opencl or cuda")
-    parser.add_argument(
-        "--size",
-        type=_size,
-        help="WIDTHxHEIGHT; by default 1920x1080 on the CPU, 7680x4320 on a GPU, and 1080p and 4K for pipelines",
-    )
+    parser.add_argument("--size", type=_size, help="WIDTHxHEIGHT; by default each suite has its own")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for pixfuse and its peers alike")
-    parser.add_argument("--seconds", type=float, default=0.15, help="spent on each side of each case")
-    parser.add_argument(
-        "--only", default="", help="the operations and pipelines whose names hold one of these comma-separated texts"
-    )
+    parser.add_argument("--avx2", action="store_true", help="holds pixfuse, OpenCV and IPP to AVX2")
+    parser.add_argument("--seconds", type=float, default=0.1, help="spent on each side of each case")
+    parser.add_argument("--only", default="", help="the cases whose names hold one of these comma-separated texts")
+    parser.add_argument("--cells", type=int, default=330, help="the size of the sample of the matrix")
+    parser.add_argument("--seed", type=int, default=0, help="of that sample")
     parser.add_argument("--programs", type=Path, default=Path("target/release"), help="has pixfuse and examples/speed")
+    parser.add_argument("--chart", type=Path, help="an image file to draw the ratios into")
     options = parser.parse_args()
-    suites, device, threads = options.suites or SUITES, options.device, options.threads
-    if unknown := set(suites) - set(SUITES):
+    if unknown := set(options.suites) - set(SUITES):
         parser.error(f"unknown suite: {', '.join(unknown)}")
-    size = options.size or ((1080, 1920) if device == "cpu" else (4320, 7680))
-    cv2.setNumThreads(threads)
-    pixfuse.setNumThreads(threads)
-    card = "" if device == "cpu" else f" ({cv2.ocl.Device.getDefault().name()})"
+    # The libraries read these when they are loaded.
+    os.environ |= dict.fromkeys(("RAYON_NUM_THREADS", "VIPS_CONCURRENCY", "HL_NUM_THREADS"), str(options.threads))
+    if options.avx2:
+        os.environ |= {"PIXFUSE_SIMD": "avx2", "OPENCV_CPU_DISABLE": "AVX512-SKX", "OPENCV_IPP": "avx2"}
+    import suites
 
-    def setting(size: Size) -> str:
-        return f"{device}{card}, {size[1]}x{size[0]}, threads: {threads}, OpenCV {cv2.__version__}"
-
-    if "headline" in suites:
-        rows = headline.rows(device, size, options.seconds)
-        report(f"Through Python: {setting(size)}", [*rows, headline.import_row()] if device == "cpu" else rows)
-        report(
-            f"Through Rust: {setting(size)}",
-            programs.rust_rows(options.programs / "examples/speed", device, size, threads, rows),
-        )
-    if "operations" in suites:
-        report(
-            f"Single operations: {setting(size)}",
-            operations.rows(device, size, options.seconds, options.only),
-            worst_first=True,
-        )
-    if "pipelines" in suites:
-        for each in [options.size] if options.size else PIPELINE_SIZES:
-            rows = pipelines.rows(device, each, options.seconds, options.only)
-            report(f"Pipelines: {setting(each)}", rows, worst_first=True)
-    if "command" in suites and device == "cpu":
-        report(f"The command line, threads: {threads}", programs.command_rows(options.programs / "pixfuse", threads))
+    suites.run(options.suites or SUITES, options)
 
 
 if __name__ == "__main__":

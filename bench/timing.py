@@ -1,9 +1,9 @@
-"""Times rivals in turn, so that they meet the same clocks and caches, and prints their ratios."""
+"""Times rivals in turn, so that they meet the same clocks and caches."""
 
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 Work = Callable[[], object]
@@ -15,15 +15,22 @@ SHORTEST_RUN_SECONDS = 200e-6
 
 @dataclass
 class Row:
+    """One case, with the seconds that each side took."""
+
     name: str
     ours: float
-    peer_name: str
-    peer: float
+    peers: dict[str, float]
     note: str = ""
+    bandwidth: float | None = None  # the share of a plain copy's
+    size: tuple[int, int] | None = None
+
+    @property
+    def best(self) -> str:
+        return min(self.peers, key=self.peers.__getitem__)
 
     @property
     def ratio(self) -> float:
-        return self.peer / self.ours
+        return self.peers[self.best] / self.ours
 
 
 def _run(work: Work, calls: int) -> float:
@@ -48,15 +55,4 @@ def median_seconds(rivals: Mapping[str, Work], seconds: float) -> dict[str, floa
 
 def against_best(name: str, ours: Work, peers: Mapping[str, Work], seconds: float, note: str = "") -> Row:
     times = median_seconds({"pixfuse": ours, **peers}, seconds)
-    best = min(peers, key=times.__getitem__)
-    others = [f"{peer} {times[peer] * 1e6:,.0f}" for peer in peers if peer != best]
-    return Row(name, times["pixfuse"], best, times[best], "; ".join(filter(None, [*others, note])))
-
-
-def report(title: str, rows: Sequence[Row], worst_first: bool = False) -> None:
-    print(f"\n## {title}\n\n| case | pixfuse, µs | best peer | its µs | ratio | |\n|---|--:|---|--:|--:|---|")
-    for row in sorted(rows, key=lambda row: row.ratio) if worst_first else rows:
-        ours, peer = (f"{seconds * 1e6:,.{2 if seconds < 1e-5 else 0}f}" for seconds in (row.ours, row.peer))
-        print(f"| {row.name} | {ours} | {row.peer_name} | {peer} | {row.ratio:.2f} | {row.note} |")
-    if worst_first and rows:
-        print(f"\nGeometric mean of {len(rows)}: {statistics.geometric_mean(row.ratio for row in rows):.2f}")
+    return Row(name, times.pop("pixfuse"), times, note)

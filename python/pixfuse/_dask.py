@@ -12,8 +12,8 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import DataNode, Task, TaskRef
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
 
 from . import _native
 from ._native import UMat, _NotLocal, _Recipe, _Scope, error

@@ -84,6 +84,11 @@ def test_a_transparent_border_shows_dst(method, place, cv2):
     same(dst, cv2.warpAffine(a, m, (40, 30), backdrop, **options), tolerance=int(method != pixfuse.INTER_NEAREST))
 
 
+@pytest.mark.parametrize("code", [pixfuse.COLOR_BGR2RGB, pixfuse.COLOR_BGR2BGRA, pixfuse.COLOR_BGRA2BGR])
+def test_reordering_takes_a_gray_image(code, place, cv2):
+    same(pixfuse.cvtColor(place(noise((5, 7))), code), cv2.cvtColor(noise((5, 7)), code))
+
+
 def test_a_relative_map(place, cv2):
     a, offsets = noise((11, 19, 3)), noise((9, 23, 2), 1).astype(np.float32) / 32 - 4
     flags = pixfuse.INTER_LINEAR | pixfuse.WARP_RELATIVE_MAP

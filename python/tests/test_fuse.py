@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pixfuse as pf
-from support import counted, noise, same
+from support import Place, counted, noise, same
 
 A, B = noise((40, 50, 3)), noise((40, 50, 3), 1)
 Pair = collections.namedtuple("Pair", "first second")
@@ -223,3 +223,25 @@ def test_threads_have_scopes_of_their_own():
         thread.join()
     for step in range(4):
         same(results[step], A + step)
+
+
+def test_chains_of_float_steps_give_the_values_of_single_steps(trials):
+    """The CPU runs these in registers, with either operand as the running value."""
+    binary = [np.add, np.subtract, np.multiply, np.divide, np.minimum, np.maximum]
+    binary += [pf.add, pf.subtract, pf.absdiff, pf.min, pf.max, pf.multiply, pf.divide]
+    unary = [np.negative, np.abs, np.rint, pf.sqrt, lambda x: pf.convertTo(x, pf.CV_32F, 0.3, 2)]
+    unary += [lambda x: pf.addWeighted(x, 0.3, x * 2, -2, 1)]
+    for draw in trials(Place("cpu")):
+        shape = draw.pick([(1, 4099), (17, 300), (9, 171, 3)])
+        images = [draw.image(shape, np.float32) for _ in range(3)]
+        images[0].flat[::7] = np.nan
+        steps = [(draw.pick(binary + unary), draw.whole(0, 3), draw.pick([1, -1])) for _ in range(draw.whole(2, 9))]
+
+        def chain(*images, steps=steps):
+            x = images[0]
+            for function, other, order in steps:
+                x = function(x) if function in unary else function(*(x, (*images, 2.5)[other])[::order])
+            return x
+
+        with np.errstate(all="ignore"):
+            same(pf.fuse(chain)(*images), chain(*images), f"seed {draw.seed}")

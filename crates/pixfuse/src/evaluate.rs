@@ -44,7 +44,7 @@ pub(crate) fn store(device: Device, nodes: &[Arc<Node>]) -> Result<()> {
     let (mut snapshot, roots) = snapshot_of(nodes)?;
     transfer::bring_inputs(&mut snapshot, device)?;
     let passes = plan::plan(&snapshot, &limits(device)?, &roots, &[]);
-    run(device, &mut snapshot, &passes, None)
+    run(device, &mut snapshot, passes, None)
 }
 
 /// Computes each node into the memory given with it, as if every input were read before anything is written.
@@ -68,8 +68,8 @@ pub(crate) fn write(device: Device, outputs: &[(Arc<Node>, Stored)]) -> Result<(
     let written: SmallVec<[_; 2]> = roots.into_iter().zip(outputs.clone().map(|(_, target)| target.clone())).collect();
     let passes = plan::plan(&snapshot, &limits(device)?, &[], &written);
     match find_overlap(&snapshot, &passes) {
-        Overlap::None => run(device, &mut snapshot, &passes, None),
-        Overlap::InPlace(pass) => run(device, &mut snapshot, &passes, Some(pass)),
+        Overlap::None => run(device, &mut snapshot, passes, None),
+        Overlap::InPlace(pass) => run(device, &mut snapshot, passes, Some(pass)),
         Overlap::Harmful => {
             let copies: Vec<Arc<Node>> =
                 outputs.clone().map(|(node, _)| node.alias_on(Some(device))).collect::<Result<_>>()?;
@@ -161,9 +161,9 @@ fn find_overlap(snapshot: &Snapshot, passes: &[Planned]) -> Overlap {
     found
 }
 
-fn run(device: Device, snapshot: &mut Snapshot, passes: &[Planned], in_place: Option<usize>) -> Result<()> {
+fn run(device: Device, snapshot: &mut Snapshot, mut passes: Vec<Planned>, in_place: Option<usize>) -> Result<()> {
     let gpu = device.gpu()?;
-    for (index, planned) in passes.iter().enumerate() {
+    for (index, planned) in passes.iter_mut().enumerate() {
         for owner in planned.tasks.iter().filter_map(|task| task.owner()) {
             let entry = &mut snapshot.entries[owner];
             if entry.stored.is_none() {
@@ -171,15 +171,17 @@ fn run(device: Device, snapshot: &mut Snapshot, passes: &[Planned], in_place: Op
                 counters::count(|counters| counters.stored_bytes += entry.node.bytes() as u64);
             }
         }
-        let (title, started) = (|| planned.operations(snapshot), settings::trace().then(std::time::Instant::now));
+        let traced = settings::trace().then(|| (planned.operations(snapshot), std::time::Instant::now()));
         match gpu {
-            None => cpu::run(&planned.pass, snapshot, in_place == Some(index))?,
-            Some(gpu) => gpu::run(gpu, &planned.pass, snapshot, in_place == Some(index), &title)?,
+            None => cpu::run(&mut planned.pass, snapshot, in_place == Some(index))?,
+            Some(gpu) => {
+                gpu::run(gpu, &planned.pass, snapshot, in_place == Some(index), &|| planned.operations(snapshot))?
+            }
         }
         counters::count(|counters| counters.passes += 1);
-        if let Some(started) = started {
+        if let Some((title, started)) = traced {
             device.finish()?;
-            counters::trace(|| format!("pass on {device} ({}) took {:.1?}", title(), started.elapsed()));
+            counters::trace(|| format!("pass on {device} ({title}) took {:.1?}", started.elapsed()));
         }
     }
     // Only now are nodes that take several passes whole.

@@ -5,6 +5,7 @@
 //! were checked against their buffers when they were made.
 #![allow(unsafe_code)]
 
+mod chains;
 mod histogram;
 mod jobs;
 mod lookup;
@@ -56,7 +57,8 @@ pub(crate) fn limits() -> Limits {
 }
 
 /// Runs a pass. `in_place` says that its one output is also an input, element for element.
-pub(crate) fn run(pass: &Pass, snapshot: &Snapshot, in_place: bool) -> Result<()> {
+pub(crate) fn run(pass: &mut Pass, snapshot: &Snapshot, in_place: bool) -> Result<()> {
+    chains::form(pass);
     let program = Program::new(pass, snapshot, in_place);
     let jobs = Jobs::new(&program);
     let blocks = jobs.reduction_blocks();

@@ -6,10 +6,12 @@
 // Plain index loops, since iterator adapters are not always inlined early enough for the vectoriser.
 #![allow(unsafe_code, clippy::needless_range_loop)]
 
+mod chain;
 mod fold;
 mod pointwise;
 mod reduce;
 
+pub(crate) use chain::{Links, Other, apply_link, links};
 pub(crate) use fold::{FOLD_OVERREAD_ELEMENTS, Fold, FoldCall, FoldLoop, Sliding, Taps};
 pub(crate) use pointwise::{Call, Formula, FormulaLoop, formula};
 pub(crate) use reduce::{Partial, ReduceKernel, Reducer};
@@ -83,7 +85,6 @@ impl<A> Loop<'_, A> {
 trait Level {
     /// Whether these are real registers, rather than arrays left to the compiler.
     const HAS_VECTORS: bool;
-    #[cfg(target_arch = "x86_64")]
     const IS_AVX512: bool = false;
     /// `K` registers of values that are no wider than `W`.
     type Lanes<W: SimdIntElement + Lane, const K: usize>: CpuLanes;

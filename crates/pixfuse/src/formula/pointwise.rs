@@ -76,6 +76,22 @@ impl PointKernel {
         (0..self.inputs).map(self.input_type)
     }
 
+    /// Its parameters say how many more inputs it takes.
+    pub(super) const fn of_chain(id: TypeId, strips: Strips<Arguments>) -> PointKernel {
+        let c_function = |_: &str| unreachable!("only the CPU forms chains");
+        PointKernel {
+            id,
+            name: "chain",
+            cost: 6,
+            inputs: 1,
+            input_type: f32::dtype,
+            outputs: 1,
+            dtype: DType::F32,
+            c_function,
+            strips,
+        }
+    }
+
     const fn of<F: Formula>() -> PointKernel {
         PointKernel {
             id: TypeId::of::<F>(),
@@ -152,9 +168,9 @@ impl FormulaLoop<'_> {
 }
 
 pub(crate) struct Arguments {
-    inputs: *const *const u8,
-    params: *const u64,
-    count: usize,
+    pub(super) inputs: *const *const u8,
+    pub(super) params: *const u64,
+    pub(super) count: usize,
 }
 
 strip_loops!(PointStrips for Formula, Arguments, strip);

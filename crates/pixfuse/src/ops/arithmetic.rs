@@ -38,15 +38,15 @@ pub enum Arithmetic {
 }
 
 formula! {
-    Add[T: Lane] "add" cost 1 |[a, b]: [T; 2], (): ()| -> T {
+    pub(super) Add[T: Lane] "add" cost 1 |[a, b]: [T; 2], (): ()| -> T {
         a.saturating_add(b)
     }
 
-    Subtract[T: Lane] "subtract" cost 1 |[a, b]: [T; 2], (): ()| -> T {
+    pub(super) Subtract[T: Lane] "subtract" cost 1 |[a, b]: [T; 2], (): ()| -> T {
         a.saturating_sub(b)
     }
 
-    AbsDiff[T: Lane] "absdiff" cost 1 |[a, b]: [T; 2], (): ()| -> T {
+    pub(super) AbsDiff[T: Lane] "absdiff" cost 1 |[a, b]: [T; 2], (): ()| -> T {
         match (T::IS_FLOAT, T::IS_SIGNED) {
             (true, _) => (a - b).abs(),
             (false, true) => a.max(b).saturating_sub(a.min(b)),
@@ -54,11 +54,11 @@ formula! {
         }
     }
 
-    Min[T: Lane] "min" cost 1 |[a, b]: [T; 2], (): ()| -> T {
+    pub(super) Min[T: Lane] "min" cost 1 |[a, b]: [T; 2], (): ()| -> T {
         b.is_nan().select(a, a.min(b))
     }
 
-    Max[T: Lane] "max" cost 1 |[a, b]: [T; 2], (): ()| -> T {
+    pub(super) Max[T: Lane] "max" cost 1 |[a, b]: [T; 2], (): ()| -> T {
         b.is_nan().select(a, a.max(b))
     }
 
@@ -74,16 +74,16 @@ formula! {
         wrapped.select(estimate.lt(0.0).select::<T>(T::MIN, T::MAX), product)
     }
 
-    Multiply[T: Lane] "multiply" cost 8 |[a, b]: [T; 2], scale: T::Work| -> T {
+    pub(super) Multiply[T: Lane] "multiply" cost 8 |[a, b]: [T; 2], scale: T::Work| -> T {
         (a.work() * scale * b.work()).saturate()
     }
 
     /// With `guard` 0, a divisor of zero gives zero; with NaN nothing does.
-    Divide[T: Lane] "divide" cost 14 |[a, b]: [T; 2], [scale, guard]: [T::Work; 2]| -> T {
+    pub(super) Divide[T: Lane] "divide" cost 14 |[a, b]: [T; 2], [scale, guard]: [T::Work; 2]| -> T {
         b.work().eq(guard).select::<T::Work>(V::<L, T::Work>::of(0.0), a.work() * scale / b.work()).saturate()
     }
 
-    Weighted[T: Lane] "add_weighted" cost 10 |[a, b]: [T; 2], [alpha, beta, gamma]: [T::Work; 3]| -> T {
+    pub(super) Weighted[T: Lane] "add_weighted" cost 10 |[a, b]: [T; 2], [alpha, beta, gamma]: [T::Work; 3]| -> T {
         a.work().fma(alpha, b.work().fma(beta, gamma)).saturate()
     }
 }

@@ -35,7 +35,7 @@ formula! {
         (nearest.cast::<f64>().eq(x) | x.is_nan()).select(nearest, (toward_zero | 1).reinterpret::<f32>())
     }
 
-    Scale[T: Lane, F: Float] "convert_scaled" cost 4 |x: T, [alpha, beta]: [F; 2]| -> F {
+    pub(super) Scale[T: Lane, F: Float] "convert_scaled" cost 4 |x: T, [alpha, beta]: [F; 2]| -> F {
         x.cast::<F>().fma(alpha, beta)
     }
 

@@ -24,7 +24,7 @@ pub enum AngleUnit {
 }
 
 formula! {
-    Sqrt[F: Float] "sqrt" cost 6 |x: F, (): ()| -> F { x.sqrt() }
+    pub(super) Sqrt[F: Float] "sqrt" cost 6 |x: F, (): ()| -> F { x.sqrt() }
     Exp[F: Float] "exp" cost 22 |x: F, (): ()| -> F { x.exp() }
     Log[F: Float] "log" cost 28 |x: F, (): ()| -> F { x.ln() }
     PatchNans[F: Float] "patch_nans" cost 2 |x: F, value: F| -> F { x.is_nan().select(value, x) }

@@ -82,15 +82,15 @@ pub enum Term<'a> {
 type Extents = SmallVec<[usize; 4]>;
 
 formula! {
-    Add[T: Lane] "numpy.add" cost 1 |[a, b]: [T; 2], (): ()| -> T { a + b }
-    Subtract[T: Lane] "numpy.subtract" cost 1 |[a, b]: [T; 2], (): ()| -> T { a - b }
-    Multiply[T: Lane] "numpy.multiply" cost 2 |[a, b]: [T; 2], (): ()| -> T { a * b }
-    Divide[F: Float] "numpy.divide" cost 8 |[a, b]: [F; 2], (): ()| -> F { a / b }
-    Minimum[T: Lane] "numpy.minimum" cost 1 |[a, b]: [T; 2], (): ()| -> T { a.is_nan().select(a, a.min(b)) }
-    Maximum[T: Lane] "numpy.maximum" cost 1 |[a, b]: [T; 2], (): ()| -> T { a.is_nan().select(a, a.max(b)) }
-    Negative[T: Lane] "numpy.negative" cost 1 |x: T, (): ()| -> T { -x }
-    Absolute[T: Lane] "numpy.absolute" cost 1 |x: T, (): ()| -> T { if T::IS_SIGNED { x.abs() } else { x } }
-    Rint[F: Float] "numpy.rint" cost 1 |x: F, (): ()| -> F { x.rint() }
+    pub(super) Add[T: Lane] "numpy.add" cost 1 |[a, b]: [T; 2], (): ()| -> T { a + b }
+    pub(super) Subtract[T: Lane] "numpy.subtract" cost 1 |[a, b]: [T; 2], (): ()| -> T { a - b }
+    pub(super) Multiply[T: Lane] "numpy.multiply" cost 2 |[a, b]: [T; 2], (): ()| -> T { a * b }
+    pub(super) Divide[F: Float] "numpy.divide" cost 8 |[a, b]: [F; 2], (): ()| -> F { a / b }
+    pub(super) Minimum[T: Lane] "numpy.minimum" cost 1 |[a, b]: [T; 2], (): ()| -> T { a.is_nan().select(a, a.min(b)) }
+    pub(super) Maximum[T: Lane] "numpy.maximum" cost 1 |[a, b]: [T; 2], (): ()| -> T { a.is_nan().select(a, a.max(b)) }
+    pub(super) Negative[T: Lane] "numpy.negative" cost 1 |x: T, (): ()| -> T { -x }
+    pub(super) Absolute[T: Lane] "numpy.absolute" cost 1 |x: T, (): ()| -> T { if T::IS_SIGNED { x.abs() } else { x } }
+    pub(super) Rint[F: Float] "numpy.rint" cost 1 |x: F, (): ()| -> F { x.rint() }
     Floor[F: Float] "numpy.floor" cost 1 |x: F, (): ()| -> F { x.floor() }
     Ceil[F: Float] "numpy.ceil" cost 1 |x: F, (): ()| -> F { -(-x).floor() }
 

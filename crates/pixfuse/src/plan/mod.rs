@@ -280,7 +280,12 @@ impl Planner<'_> {
         let has_bytes = pass.steps.iter().any(|step| matches!(step.kind, Kind::Load(_)) && step.dtype.size() == 1);
         let work: usize =
             pass.steps.iter().filter(|step| matches!(step.kind, Kind::Pointwise(_))).map(|step| step.cost()).sum();
-        let wants_tables = pass.has_patterns() && has_bytes && work > LOOKUP_COST;
+        let takes_colour = |step: &&pass::Step| {
+            step.inputs.iter().any(|input| matches!(pass.steps[input.step()].kind, Kind::Pattern(_)))
+        };
+        let wants_tables = pass.steps.iter().filter(takes_colour).any(|step| step.inputs.len() == 2)
+            && has_bytes
+            && work > LOOKUP_COST;
         self.limits.streams_rows && (channels > MAX_PLANES || loads_suit && stores_suit && !wants_tables)
     }
 

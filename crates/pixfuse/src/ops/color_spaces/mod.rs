@@ -145,6 +145,9 @@ impl<'a> Image<'a> {
     /// ```
     pub fn cvt_color(&self, from: ColorSpace, to: ColorSpace) -> Result<Image<'a>> {
         let value = self.value()?;
+        let is_rgb = |space| matches!(space, ColorSpace::Bgr | ColorSpace::Bgra | ColorSpace::Rgb | ColorSpace::Rgba);
+        // As in OpenCV, reordering channels takes a gray image too.
+        let from = if value.dims[CHANNELS] == 1 && is_rgb(from) && is_rgb(to) { ColorSpace::Gray } else { from };
         let (channels, counts) = (value.dims[CHANNELS], from.channel_counts());
         ensure!(
             counts.contains(&channels),
