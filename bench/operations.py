@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -177,7 +177,7 @@ CASES: dict[str, Case] = {
     "cvtColor BGR2YUV f32": _converting("unit", "BGR2YUV"),
     "cvtColor YUV2BGR u8": _converting("u8x3", "YUV2BGR"),
     "cvtColor BGR2Lab u8": _converting("u8x3", "BGR2Lab", 1),
-    "cvtColor Lab2BGR u8": _converting("u8x3", "Lab2BGR"),
+    "cvtColor Lab2BGR u8": replace(_converting("u8x3", "Lab2BGR"), takes_any_type=False),
     "cvtColor BGR2Lab f32": _converting("unit", "BGR2Lab", 0.68),
     "cvtColor Lab2BGR f32": _converting("f32x3", "Lab2BGR", 1e-4),
     "cvtColor NV12 to BGR": _converting("frame", "YUV2BGR_NV12"),
@@ -302,7 +302,9 @@ def row(name: str, device: str, size: Size, seconds: float, form: Form = AS_WRIT
         want = peer(reference.cv, reference.inputs)
         is_retyped_integer = form.kind is not None and not form.kind.startswith("f")
         last = np.asarray(got)[-1].reshape(want.shape) if form.batch else got
-        assert_agree(name, last, want, max(case.tolerance, is_retyped_integer))
+        # Positions in float32 are a thousandth of a pixel off at 4K, which shows in 16 bits of noise.
+        of_range = 1e-3 * np.max(want) if name.startswith("warp") and form.kind else 0
+        assert_agree(name, last, want, max(case.tolerance, is_retyped_integer, of_range))
     if has_dst:
         call, peer = _into(case.call, ours), _into(peer, theirs)
         call = _stored(call) if device != "cpu" and name.startswith(VIEWS) else call

@@ -11,8 +11,8 @@ use crate::{Border, DType, Device, Error, evaluate};
 use foldhash::HashSet;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::{SmallVec, smallvec};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 /// A node with more pending work than this behind it is evaluated at once, which also bounds a kernel's size.
 const MAX_PENDING_NODES: usize = 192;
@@ -71,8 +71,8 @@ pub(crate) type Colour = [u64; MAX_PLANES];
 /// The source positions that each output position of a resampler reads, along one axis.
 pub(crate) struct Footprints {
     pub name: &'static str,
-    /// Unique to these contents, for caches.
-    pub id: u64,
+    /// See [`Footprints::id`].
+    pub hash: OnceLock<u64>,
     pub axis: usize,
     pub taps: usize,
     /// The number of output positions, those of all `items` one after another.
@@ -95,10 +95,15 @@ impl Footprints {
         positions: Vec<i32>,
         weights: Option<Arc<Buffer>>,
     ) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (id, extent) = (NEXT_ID.fetch_add(1, Relaxed), positions.len() / taps);
-        let positions = Buffer::from_vec(positions);
-        Footprints { name, id, axis, taps, extent, items: 1, positions, weights, fill: None }
+        let (extent, positions) = (positions.len() / taps, Buffer::from_vec(positions));
+        Footprints { name, hash: OnceLock::new(), axis, taps, extent, items: 1, positions, weights, fill: None }
+    }
+
+    /// A hash of the positions and weights, by which each frame of a video finds the work done for the first.
+    pub fn id(&self) -> u64 {
+        static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+        let weights = self.weights.as_ref().map(|weights| weights.host().as_bytes());
+        *self.hash.get_or_init(|| HASHER.hash_one((self.taps, self.positions.host().as_bytes(), weights)))
     }
 
     pub fn position(&self, tap: usize, output: usize) -> isize {

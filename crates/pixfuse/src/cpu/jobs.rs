@@ -24,7 +24,7 @@ const RING_BYTES: usize = 256 << 10;
 const MIN_COLUMNS: usize = 256;
 
 /// A transposed load touches one source row for each column, and their cache lines and pages should stay at hand.
-const TRANSPOSED_COLUMNS: usize = 256;
+const TRANSPOSED_COLUMNS: usize = 128;
 
 /// Reductions are combined from blocks of this many rows. With the limits on columns, no running value can overflow,
 /// and float sums have the same order in every pass.
@@ -79,10 +79,10 @@ impl Jobs {
             let ring_bytes: usize = program.rings.iter().map(column_bytes).sum();
             let reach =
                 pass.halos().into_iter().fold([0; 2], |most, halo| [most[0].max(halo[0]), most[1].max(halo[1])]);
-            (widest, halo) = ((super::tune(7, RING_BYTES) / ring_bytes).max(MIN_COLUMNS).max(8 * reach[1]), reach[0]);
+            (widest, halo) = ((RING_BYTES / ring_bytes).max(MIN_COLUMNS).max(8 * reach[1]), reach[0]);
         }
         if pass.steps.iter().any(|step| step.is_transposed_load(pass.packed)) {
-            (widest, row_multiple) = (widest.min(super::tune(1, TRANSPOSED_COLUMNS)), BLOCK_ROWS);
+            (widest, row_multiple) = (widest.min(TRANSPOSED_COLUMNS), BLOCK_ROWS);
         }
         widest = (0..pass.steps.len())
             .filter_map(|step| program.slide(step))

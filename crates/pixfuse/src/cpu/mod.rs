@@ -92,10 +92,3 @@ pub(crate) fn run(pass: &mut Pass, snapshot: &Snapshot, in_place: bool) -> Resul
     }
     Ok(())
 }
-
-pub(crate) fn tune(index: usize, default: usize) -> usize {
-    static ALL: std::sync::LazyLock<Vec<Option<usize>>> = std::sync::LazyLock::new(|| {
-        (0..16).map(|i| std::env::var(format!("T{i}")).ok().map(|v| v.parse().unwrap())).collect()
-    });
-    ALL[index].unwrap_or(default)
-}

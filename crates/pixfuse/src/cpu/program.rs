@@ -142,7 +142,7 @@ impl<'a> Program<'a> {
             rings: SmallVec::new(),
             sources: smallvec![Shared(std::ptr::null_mut()); pass.steps.len()],
             targets: pass.sinks.iter().map(|sink| Shared(first(&sink.target))).collect(),
-            streams: !in_place && streaming::IS_AVAILABLE && outgrows_caches(pass),
+            streams: !in_place && streaming::IS_AVAILABLE && repays_streaming(pass),
             source_ends: smallvec![0; pass.steps.len()],
             prepared: Vec::with_capacity(pass.steps.len()),
             strip_pixels: 0,
@@ -387,7 +387,7 @@ impl<'a> Program<'a> {
     /// Whether the pass is one transposed load, whose blocks can be turned straight into the target.
     pub fn only_transposes(&self) -> bool {
         matches!((&self.pass.steps[..], &self.pass.sinks[..]), ([load], [sink]) if load.is_transposed_load(self.pass.packed)
-            && (load.planes, sink.planes.len()) == (1, 1) && matches!(self.homes[0][0], Home::Output { .. }) && !self.streams(0))
+            && (load.planes, sink.planes.len()) == (1, 1) && matches!(self.homes[0][0], Home::Output { .. }))
     }
 
     /// Whether a sink is written past the caches.
@@ -430,8 +430,7 @@ impl<'a> Program<'a> {
             let stage = &mut self.stages[index];
             (stage.imported_rings, stage.aimed) = (rings, aimed);
             let reads_in_bursts = self.streams && stage.steps.iter().any(|&step| pass.steps[step].planes > 1);
-            stage.prefetches =
-                bytes > 0 && (reads_in_bursts || cost >= super::tune(3, prefetch::FROM_COST_PER_BYTE) * bytes);
+            stage.prefetches = bytes > 0 && (reads_in_bursts || cost >= prefetch::FROM_COST_PER_BYTE * bytes);
         }
     }
 
@@ -496,7 +495,11 @@ fn stored_bytes(pass: &Pass) -> usize {
     stores.map(|sink| sink.planes.len() * pass.dtype(sink.planes[0]).size()).sum()
 }
 
-fn outgrows_caches(pass: &Pass) -> bool {
-    let bytes = pass.steps.iter().map(loaded_bytes).sum::<usize>() + stored_bytes(pass);
-    elements(pass.extent) * pass.packed * bytes >= super::tune(8, STREAMED_FROM_BYTES >> 20) << 20
+/// Where reads are most of the traffic, streaming measured slower.
+fn repays_streaming(pass: &Pass) -> bool {
+    let (loaded, stored) = (pass.steps.iter().map(loaded_bytes).sum::<usize>(), stored_bytes(pass));
+    let has_planes = pass.steps.iter().any(|step| step.planes > 1);
+    elements(pass.extent) * pass.packed * (loaded + stored) >= STREAMED_FROM_BYTES
+        && (stored >= loaded || has_planes)
+        && !pass.steps.iter().any(|step| step.is_transposed_load(pass.packed))
 }

@@ -10,9 +10,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// Plans that each thread remembers, and the largest that it does.
-const KEPT_PLANS: std::num::NonZeroUsize = std::num::NonZeroUsize::new(32).unwrap();
-const KEPT_PLAN_BYTES: usize = 1 << 20;
+/// Plans that each thread remembers, and their bytes in all.
+const KEPT_PLANS: std::num::NonZeroUsize = std::num::NonZeroUsize::new(64).unwrap();
+const KEPT_PLAN_BYTES: usize = 4 << 20;
 
 /// Consecutive source bytes are plainly copied from this many on.
 const MIN_RUN_BYTES: usize = 256;
@@ -64,14 +64,19 @@ impl ColumnPlan {
         type Key = (u64, isize, i32, usize, [usize; 3], usize);
         thread_local!(static PLANS: RefCell<LruCache<Key, Rc<ColumnPlan>>> = RefCell::new(LruCache::new(KEPT_PLANS)));
         let (first, width) = (output.start as isize + output.step as isize * columns.start, vector_bytes(level));
-        let key = (footprints.id, first, output.step, columns.len(), sizes, width);
+        let key = (footprints.id(), first, output.step, columns.len(), sizes, width);
         PLANS.with_borrow_mut(|plans| plans.get(&key).cloned()).unwrap_or_else(|| {
             let outputs: Vec<usize> =
                 (0..columns.len() as isize).map(|x| (first + output.step as isize * x) as usize).collect();
             let plan = Rc::new(ColumnPlan::new(footprints, &outputs, sizes, width));
-            if plan.masks.len() + plan.weights.len() <= KEPT_PLAN_BYTES {
-                PLANS.with_borrow_mut(|plans| plans.put(key, plan.clone()));
-            }
+            PLANS.with_borrow_mut(|plans| {
+                plans.put(key, plan.clone());
+                while plans.iter().map(|(_, plan)| plan.masks.len() + plan.weights.len()).sum::<usize>()
+                    > KEPT_PLAN_BYTES
+                {
+                    plans.pop_lru();
+                }
+            });
             plan
         })
     }

@@ -23,7 +23,7 @@ impl Worker<'_> {
     pub(super) unsafe fn transpose(&self, job: &Job) {
         let (target, row_bytes) =
             (self.in_target(0, 0, job.cols.start), self.program.pass.sinks[0].target.layout.strides[ROWS]);
-        let block_rows = crate::cpu::tune(0, BLOCK_ROWS);
+        let block_rows = 2 * BLOCK_ROWS;
         for top in job.rows.clone().step_by(block_rows) {
             // SAFETY: passed on from the caller.
             unsafe {
