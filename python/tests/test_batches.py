@@ -38,6 +38,14 @@ def test_rectangles(method, place, cv2):
     same(got, np.stack(want), tolerance=int(method != pf.INTER_NEAREST))
 
 
+@pytest.mark.parametrize("size", [(7, 5), (70, 53)])
+def test_many_rectangles_give_the_same_bytes_on_every_device(size, place):
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, (61, 41), (40, 2))
+    rects = np.hstack([rng.integers(0, (61, 41) - sizes), sizes])
+    same(in_one_pass(lambda x: pf.cropResize(x, rects, size), place(FRAME)), pf.cropResize(FRAME, rects, size))
+
+
 def test_a_batch_gives_the_results_of_its_items(place):
     batch = noise((3, 12, 20, 1)) // np.uint8([1, 2, 5]).reshape(3, 1, 1, 1)
     functions = [

@@ -1,6 +1,7 @@
 """Absurd sizes, lack of memory, interrupts, forks and the edges of memory."""
 
 import ctypes
+import itertools
 import mmap
 import sys
 
@@ -153,12 +154,40 @@ def test_no_function_touches_memory_beside_its_arrays(name, trials):
             same(got, want, f"seed {draw.seed}")
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("colour", [False, True])
+def test_an_update_under_a_sparse_mask(channels, colour):
+    """Strips where the mask is all zero are skipped."""
+    a, b, mask = noise((300, 411, channels)), noise((300, 411, channels), 1), np.zeros((300, 411), np.uint8)
+    mask[0, 0] = mask[100:120, 200:260] = mask[-1, -1] = 1
+    want = np.where(mask[..., None], np.uint8([1, 2, 3][:channels]) if colour else b, a)
+    pf.setTo(a, (1, 2, 3, 0), mask) if colour else pf.copyTo(b, mask, a)
+    same(a, want)
+
+
+@on_linux
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("width", [1, 22, 65, 2100])
+def test_reordered_channels_stay_inside_their_rows(dtype, width):
+    for channels, at_end, step in itertools.product([1, 2, 3, 4], [False, True], [1, -1, 2]):
+        a = guarded(noise((2100 // width + 1, width * abs(step), channels)).astype(dtype), at_end)
+        views = [a[:, ::step], a[::-1, ::step, ::-1], a[::-1, ::step, :1]]
+        for view in views:
+            dst = guarded(np.zeros_like(view, order="C"), at_end)
+            same(pf.copyTo(view, None, dst), view)
+        if channels in (1, 3):
+            want = np.dstack([np.broadcast_to(views[1], (*views[1].shape[:2], 3)), views[2] * 0])
+            want[..., 3] = 1 if dtype == np.float32 else np.iinfo(dtype).max
+            same(pf.cvtColor(views[1], pf.COLOR_BGR2BGRA, guarded(np.zeros_like(want), at_end)), want)
+
+
 LARGE = {
     "copy": lambda cv, a, **out: cv.flip(a, 0, **out),
     "one step": lambda cv, a, **out: cv.add(a, (1, 2, 3, 0), **out),
     "planes": lambda cv, a, **out: cv.cvtColor(a, cv.COLOR_BGR2YCrCb, **out),
     "filter": lambda cv, a, **out: cv.blur(a, (9, 9), **out),
     "columns": lambda cv, a, **out: cv.copyMakeBorder(a, 1, 2, 3, 4, cv.BORDER_REFLECT, **out),
+    "mirror": lambda cv, a, **out: cv.flip(a, 1, **out),
     "turn": lambda cv, a, **out: cv.transpose(a, **out),
     "split": lambda cv, a, **out: cv.split(a)[1],
 }

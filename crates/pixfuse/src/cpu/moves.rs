@@ -93,6 +93,16 @@ pub(crate) unsafe fn fill_pixels(target: *mut u8, pixel: &[u64], size: usize, co
     })
 }
 
+/// # Safety
+/// There are `count` bytes.
+pub(super) unsafe fn is_all_zero(level: SimdLevel, bytes: *const u8, count: usize) -> bool {
+    // SAFETY: passed on from the caller.
+    let (blocks, rest) = unsafe { std::slice::from_raw_parts(bytes, count) }.as_chunks::<256>();
+    dispatch!(level.token(), _ => {
+        blocks.iter().all(|block| block.iter().fold(0, |any, byte| any | byte) == 0) && rest.iter().all(|&byte| byte == 0)
+    })
+}
+
 /// Fills a strip of `count` pixels with copies of its first.
 ///
 /// # Safety

@@ -7,6 +7,7 @@ use super::jobs::ORDERED_COLUMNS;
 use super::sliding::Slide;
 use super::squares::Squares;
 use super::{Table, prefetch, streaming};
+use crate::ops::build::SELECT;
 use crate::plan::pass::{Access, Apron, Kind, Pass, Plane, Sink, SinkKind, Step};
 use crate::plan::snapshot::Snapshot;
 use crate::settings::{self, SimdLevel};
@@ -116,6 +117,8 @@ pub(super) struct Program<'a> {
     pub targets: SmallVec<[Shared; 4]>,
     /// Whether outputs are written past the caches, where their layout allows.
     streams: bool,
+    /// Whether the one output is also an input, element for element.
+    in_place: bool,
     /// The address at which each load's buffer ends.
     pub source_ends: PerStep<usize>,
     prepared: Vec<Prepared<'a>>,
@@ -142,6 +145,7 @@ impl<'a> Program<'a> {
             rings: SmallVec::new(),
             sources: smallvec![Shared(std::ptr::null_mut()); pass.steps.len()],
             targets: pass.sinks.iter().map(|sink| Shared(first(&sink.target))).collect(),
+            in_place,
             streams: !in_place && streaming::IS_AVAILABLE && repays_streaming(pass),
             source_ends: smallvec![0; pass.steps.len()],
             prepared: Vec::with_capacity(pass.steps.len()),
@@ -388,6 +392,28 @@ impl<'a> Program<'a> {
     pub fn only_transposes(&self) -> bool {
         matches!((&self.pass.steps[..], &self.pass.sinks[..]), ([load], [sink]) if load.is_transposed_load(self.pass.packed)
             && (load.planes, sink.planes.len()) == (1, 1) && matches!(self.homes[0][0], Home::Output { .. }))
+    }
+
+    /// The mask of a pass that updates its output in place and keeps the pixels where that is zero.
+    pub fn mask_of_update(&self) -> Option<Plane> {
+        let (pass, sink) = (self.pass, self.pass.sinks.first().filter(|_| self.in_place)?);
+        let address = |plane: Plane| {
+            let access =
+                pass.steps[plane.step()].source().filter(|_| matches!(pass.steps[plane.step()].kind, Kind::Load(_)))?;
+            Some((
+                self.sources[plane.step()].0.wrapping_offset(plane.index as isize * access.plane_stride),
+                access.layout.strides[COLS],
+            ))
+        };
+        let mask_of = |(plane, position): (&Plane, isize)| {
+            let step = &pass.steps[plane.step()];
+            let Kind::Pointwise(call) = &step.kind else { return None };
+            let own = self.targets[0].0.wrapping_offset(position * sink.target.plane_stride);
+            (call.kernel.name == SELECT && address(step.inputs[2])?.0 == own && address(step.inputs[0])?.1 == 1)
+                .then(|| step.inputs[0])
+        };
+        let masks = sink.planes.iter().zip(0..).map(mask_of);
+        masks.reduce(|a, b| a.filter(|_| a == b)).flatten()
     }
 
     /// Whether a sink is written past the caches.

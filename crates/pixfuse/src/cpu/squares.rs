@@ -55,6 +55,13 @@ struct AtEdge {
     offsets: [[Option<isize>; MAX_SIDE]; 2],
 }
 
+/// The squares of a block that need the border. A job keeps the lists, so that threads do not meet in the allocator.
+#[derive(Default)]
+pub(super) struct Outliers {
+    at_edge: Vec<AtEdge>,
+    beyond: Vec<usize>,
+}
+
 impl<'a> Squares<'a> {
     pub fn new(step: &'a Step) -> Squares<'a> {
         let Kind::Sample { sampler, source, extent, fill } = &step.kind else { unreachable!("the caller matched it") };
@@ -108,17 +115,17 @@ impl<'a> Squares<'a> {
         inputs: &[*const u8],
         outputs: &[*mut u8],
         count: usize,
-        room: *mut u8,
+        (room, Outliers { at_edge, beyond }): (*mut u8, &mut Outliers),
     ) {
         let (piece_room, [taps, together]) = (self.piece_bytes * BLOCK, self.piece_shape);
-        let (mut offsets, mut at_edge, mut beyond) = ([0; BLOCK], Vec::new(), Vec::new());
+        let mut offsets = [0; BLOCK];
         for first in (0..count).step_by(BLOCK) {
             let offsets = &mut offsets[..BLOCK.min(count - first)];
             let ([x, y], count) = ([0, 1].map(|input| inputs[input].cast::<i32>().wrapping_add(first)), offsets.len());
             // SAFETY: passed on from the caller; only squares that are wholly inside are fetched without checks.
             unsafe {
                 let inside = self.locate(level, x, y, offsets);
-                self.sort_out(x, y, if inside < count { offsets } else { &mut [] }, &mut at_edge, &mut beyond);
+                self.sort_out(x, y, if inside < count { offsets } else { &mut [] }, at_edge, beyond);
                 let mut strips = [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES];
                 for (index, piece) in self.pieces.iter().enumerate() {
                     let split = room.add((index + 2) * piece_room);
@@ -128,7 +135,7 @@ impl<'a> Squares<'a> {
                         let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
                         moves::gather(start.offset(shift), offsets, fetched, self.piece_bytes);
                     }
-                    self.fetch_borders(piece, start, &at_edge, &beyond, fetched);
+                    self.fetch_borders(piece, start, at_edge, beyond, fetched);
                     self.split(level, fetched, room.add(piece_room), split, count);
                     for element in 0..taps * together {
                         let tap = piece.down * self.side + piece.right + element / together;

@@ -117,7 +117,7 @@ macro_rules! strip_loops {
             #[cfg(target_arch = "x86_64")]
             const STRIPS: Strips<$arguments> = Strips([Self::baseline, Self::avx2, Self::avx512]);
             #[cfg(not(target_arch = "x86_64"))]
-            const STRIPS: Strips<$arguments> = Strips([Self::baseline; SimdLevel::COUNT]);
+            const STRIPS: Strips<$arguments> = Strips([Self::baseline; $crate::SimdLevel::COUNT]);
 
             unsafe fn baseline(a: Output, b: Output, c: Output, d: Output, arguments: &$arguments) {
                 // SAFETY: the promises made to `Loop::call`.

@@ -270,6 +270,13 @@ impl Hasher for Key {
 }
 
 fn pixels_per_thread(pass: &Pass) -> usize {
+    // Scattered reads cost by the cache lines that a warp touches, so its threads should take neighbouring pixels.
+    let last_fold = pass.steps.iter().rev().find(|step| matches!(step.kind, Kind::Resample { call: Some(_), .. }));
+    let shrinks = last_fold
+        .is_some_and(|step| matches!(step.kind, Kind::Resample { output, .. } if output.from as usize == COLS));
+    if pass.has_samplers() || shrinks {
+        return 1;
+    }
     let loads =
         pass.steps.iter().filter(|step| step.frame == 0 && matches!(step.kind, Kind::Load(_))).map(|step| step.dtype);
     let widest = loads.chain(pass.sinks.iter().map(|sink| pass.dtype(sink.planes[0]))).map(|dtype| dtype.size()).max();
@@ -279,7 +286,7 @@ fn pixels_per_thread(pass: &Pass) -> usize {
     while pixels > 1 && pixels * cost > MAX_UNROLLED_COST {
         pixels /= 2;
     }
-    if pass.has_windows() || pass.has_samplers() { pixels.min(TILE_PIXELS) } else { pixels }
+    if pass.has_windows() { pixels.min(TILE_PIXELS) } else { pixels }
 }
 
 fn tiles(pass: &Pass) -> Vec<Tile> {

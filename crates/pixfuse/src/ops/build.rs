@@ -164,6 +164,9 @@ pub(crate) fn mask(mask: &Image, dims: Dims) -> Result<Value> {
     if value.dtype == DType::I8 { super::convert::cast(&value, DType::U8) } else { Ok(value) }
 }
 
+/// The name of [`select`]'s formula, by which the CPU knows to skip what a mask leaves as it is.
+pub(crate) const SELECT: &str = Select::<u8>::NAME;
+
 formula! {
     Select[T: Lane] "select" cost 1 |(mask, [yes, no]): (u8, [T; 2]), (): ()| -> T {
         mask.ne(0).select(yes, no)

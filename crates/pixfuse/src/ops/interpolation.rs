@@ -43,3 +43,12 @@ pub(super) fn lanczos_weights(t: f64) -> [f64; 8] {
     let total: f64 = weights.iter().sum();
     weights.map(|weight| weight / total)
 }
+
+/// The two pixels, from 0 to `last`, and the weight of the second, for an output of a linear resize whose outputs are
+/// `step` pixels apart. A pixel with no weight is replaced by the other, so that it brings in no NaN.
+#[inline(always)]
+pub(super) fn linear_footprint<L: Lanes>(output: V<L, f64>, step: V<L, f64>, last: V<L, f64>) -> [V<L, f64>; 3] {
+    let centre = (output + 0.5) * step - 0.5;
+    let (whole, past) = (centre.floor(), centre - centre.floor());
+    [whole.clamp(0.0, last), past.eq(0.0).select::<f64>(whole, whole + 1.0).clamp(0.0, last), past]
+}

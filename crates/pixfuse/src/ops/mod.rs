@@ -21,6 +21,7 @@ mod linear;
 mod logic;
 mod lut;
 pub mod magick;
+mod many_crops;
 mod math;
 mod matrices;
 mod median;

@@ -1,7 +1,7 @@
 //! Resizing, of a whole image or of many rectangles in it.
 
 use super::build::{self, Value};
-use super::interpolation::{Interpolation, cubic_weights, lanczos_weights};
+use super::interpolation::{Interpolation, cubic_weights, lanczos_weights, linear_footprint};
 use super::linear::{FixedPointSum, FractionSum};
 use super::resampling::{FootprintsOf, Weights, in_both_axes, in_floats, tabulate};
 use crate::error::{Result, ensure};
@@ -19,6 +19,9 @@ const KEPT_EXTENT: usize = 1 << 16;
 
 /// Each tap of a [`FractionSum`] loses up to 1/256 of a level.
 const MAX_FRACTION_TAPS: usize = 32;
+
+/// From this many rectangles on, a GPU works out their footprints itself.
+const MANY_CROPS: usize = 8;
 
 /// The size that [`Image::resize`] gives.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,9 +85,8 @@ impl Stretch {
         let centre = (output + 0.5) * step - 0.5;
         let (whole, past) = (centre.floor(), centre - centre.floor());
         if let (Interpolation::Linear | Interpolation::LinearExact, [left, right]) = (interpolation, &mut *taps) {
-            // The usual case, of which a batch of crops has many.
-            let next = if past == 0.0 { whole } else { whole + 1.0 };
-            (*left, *right) = ((self.inside(whole), 1.0 - past), (self.inside(next), past));
+            let [first, second, past] = linear_footprint::<Scalar>(V(output), V(step), V((self.source - 1) as f64));
+            (*left, *right) = ((self.inside(first.0), 1.0 - past.0), (self.inside(second.0), past.0));
             return;
         }
         let mut place = |first: f64, weights: &mut dyn Iterator<Item = f64>| {
@@ -165,12 +167,18 @@ impl Resize<'_> {
         let rows_grow = self.items.iter().map(|item| item[0].source).sum::<usize>() < self.items.len() * self.extent[0];
         let footprints: FootprintsOf = &|axis, weights| self.footprints(axis, Some(weights));
         let taps = self.taps(ROWS) + self.taps(COLS);
+        let starts = [0, 128 + taps as u16 / 2];
         match (self.interpolation, value.dtype) {
+            (Interpolation::Linear, DType::U8) if self.items.len() >= MANY_CROPS && is_on_gpu_with_f64(value)? => {
+                let numbers = |axis: &Stretch| [axis.first as f64, (axis.source - 1) as f64, axis.step];
+                let items = self.items.iter().flatten().flat_map(numbers).collect();
+                super::many_crops::resize(value, items, self.extent, rows_grow, starts)
+            }
             (Interpolation::Nearest | Interpolation::NearestExact, _) => {
                 build::copy_along(&build::copy_along(value, self.footprints(ROWS, None))?, self.footprints(COLS, None))
             }
             (Interpolation::Linear | Interpolation::Area, DType::U8) if taps <= MAX_FRACTION_TAPS => {
-                let starts = (0, 128 + taps as u16 / 2);
+                let starts = starts.into();
                 in_both_axes::<FractionSum<u8, u16>, FractionSum<u16, u8>>(
                     value,
                     starts,
@@ -258,4 +266,9 @@ impl<'a> Image<'a> {
 
 fn ratios(source: [usize; 2], extent: [usize; 2]) -> [f64; 2] {
     [0, 1].map(|axis| extent[axis] as f64 / source[axis] as f64)
+}
+
+fn is_on_gpu_with_f64(value: &Value) -> Result<bool> {
+    let gpu = crate::evaluate::device_for(value.device).gpu()?;
+    Ok(gpu.is_some_and(|gpu| crate::gpu::Capabilities::of(gpu.info()).has_f64))
 }

@@ -89,6 +89,19 @@ formula! {
     }
 }
 
+/// Applies a sampler. The inputs are the column and the row of each square, and whatever else its formula takes.
+pub(super) fn squares(source: &Value, sampler: Sampler, inputs: &[Value]) -> Result<Value> {
+    let dtype = sampler.call.as_ref().map_or(source.dtype, |call| call.kernel.dtype);
+    let dims = with_extent(inputs[0].dims, CHANNELS, source.dims[CHANNELS]);
+    // Strip loops trust these types.
+    let given = std::iter::repeat_n(source, sampler.side.pow(2)).chain(&inputs[2..]).map(|input| input.dtype);
+    assert!(
+        sampler.call.as_ref().is_none_or(|call| call.kernel.input_types().eq(given)),
+        "wrong input types for a sampler"
+    );
+    Node::record(Op::Sample(Arc::new(sampler)), [source].into_iter().chain(inputs).cloned().collect(), dims, dtype)
+}
+
 /// Reads a source at [`limited`] (x, y) positions, which have one channel each.
 struct Reader<'v> {
     source: &'v Value,
@@ -99,17 +112,8 @@ struct Reader<'v> {
 impl Reader<'_> {
     fn square(&self, corner: Call, side: usize, call: Option<Call>, others: &[Value]) -> Result<Value> {
         let corner = apply(corner, &[&self.positions[0], &self.positions[1]])?;
-        let dtype = call.as_ref().map_or(self.source.dtype, |call| call.kernel.dtype);
-        let dims = with_extent(corner.dims, CHANNELS, self.source.dims[CHANNELS]);
-        let inputs = [std::slice::from_ref(self.source), &build::channels(&corner)?, others].concat();
-        // Strip loops trust these types.
-        let given = std::iter::repeat_n(self.source, side * side).chain(others).map(|input| input.dtype);
-        assert!(
-            call.as_ref().is_none_or(|call| call.kernel.input_types().eq(given)),
-            "wrong input types for a sampler"
-        );
         let sampler = Sampler { name: "sample", side, call, border: self.border };
-        Node::record(Op::Sample(Arc::new(sampler)), inputs.into(), dims, dtype)
+        squares(self.source, sampler, &[&build::channels(&corner)?, others].concat())
     }
 
     /// The weighted sum of 4×4 pixels whose corner lies this far right of and below each position's pixel.

@@ -34,7 +34,7 @@ impl Planned {
         for step in &self.pass.steps {
             let name = snapshot[step.entry].op.as_ref().map_or("", |op| op.name());
             match &step.kind {
-                Kind::Load(_) | Kind::Constant(_) | Kind::Position(_) | Kind::Apron(_) => {}
+                Kind::Load(_) | Kind::Constant(_) | Kind::Pattern(_) | Kind::Position(_) | Kind::Apron(_) => {}
                 Kind::Lookup { table, .. } if matches!(table.place, Place::Buffer(_)) => {
                     names.push((step.entry, format!("one table up to {name}")));
                 }

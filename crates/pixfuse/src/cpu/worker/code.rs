@@ -9,6 +9,7 @@ use crate::cpu::program::Home;
 use crate::formula::{FoldLoop, FormulaLoop, ReduceKernel};
 use crate::plan::pass::{Access, Kind, Plane, SinkKind};
 use crate::shape::{COLS, ROWS};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 pub(super) enum Action<'a> {
@@ -127,12 +128,14 @@ impl<'a> Worker<'a> {
         self.in_scratch(self.staging[sink].offset + plane * self.staging[sink].row_bytes)
     }
 
+    fn push_operand(&mut self, track: Track) {
+        self.moving.extend((!track.is_fixed()).then_some((self.operands.len(), track)));
+        self.operands.push(track.origin);
+    }
+
     fn emit(&mut self, action: Action<'a>, outputs: usize, operands: &[Track]) {
         let first = self.operands.len();
-        for track in operands {
-            self.moving.extend((!track.is_fixed()).then_some((self.operands.len(), *track)));
-            self.operands.push(track.origin);
-        }
+        operands.iter().for_each(|&track| self.push_operand(track));
         self.instructions.push(Instruction { action, operands: first..self.operands.len(), outputs });
     }
 
@@ -140,9 +143,13 @@ impl<'a> Worker<'a> {
         let (program, column) = (self.program, self.stages[index].columns.start);
         let (first, first_moving, first_operand) = (self.instructions.len(), self.moving.len(), self.operands.len());
         program.stages[index].steps.iter().for_each(|&step| self.compile_step(step, column));
-        if index == 0 {
-            let mut totals = [0; 2];
-            (0..program.pass.sinks.len()).for_each(|sink| self.compile_sink(sink, column, &mut totals));
+        let mut totals = [0; 2];
+        (0..program.pass.sinks.len())
+            .filter(|_| index == 0)
+            .for_each(|sink| self.compile_sink(sink, column, &mut totals));
+        if let Some(mask) = program.mask_of_update() {
+            self.mask = Some(self.operands.len());
+            self.push_operand(self.in_source(mask, column));
         }
         let (instructions, moving) = (first..self.instructions.len(), first_moving..self.moving.len());
         // A lone instruction that needs no scratch has nothing to keep in cache.
@@ -156,7 +163,7 @@ impl<'a> Worker<'a> {
         let (program, step) = (self.program, &self.program.pass.steps[index]);
         let (size, level) = (program.pixel_bytes(index), program.level);
         let planes = || (0..step.planes as u32).map(|plane| Plane { step: index as u32, index: plane });
-        let mut operands: smallvec::SmallVec<[Track; 8]> = planes().map(|plane| self.track(plane, column)).collect();
+        let mut operands: SmallVec<[Track; 8]> = planes().map(|plane| self.track(plane, column)).collect();
         let inputs = step.inputs.iter().map(|&input| self.track(input, column));
         let action = match &step.kind {
             Kind::Resample { .. } | Kind::Filter { .. }
@@ -223,7 +230,7 @@ impl<'a> Worker<'a> {
             let (pixels, target) = (Pixels { stride, plane_stride, size, planes }, self.in_target(index, 0, column));
             let merged = if program.streams(index) { self.staged(index, 0) } else { target };
             let sources = sink.planes.iter().map(|&plane| self.track(plane, column));
-            let operands: smallvec::SmallVec<[Track; 8]> = [merged].into_iter().chain(sources).collect();
+            let operands: SmallVec<[Track; 8]> = [merged].into_iter().chain(sources).collect();
             self.emit(Action::Weave(Weave::merging(program.level, pixels)), 1, &operands);
             if program.streams(index) {
                 self.emit(Action::Stream { pixel_bytes: planes * size, from_scratch: true }, 1, &[target, merged]);

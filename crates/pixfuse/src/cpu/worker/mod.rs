@@ -14,6 +14,7 @@ use super::moves::{self, fill_pixels};
 use super::prefetch::Stream;
 use super::program::Program;
 use super::shuffle::ColumnPlan;
+use super::squares::Outliers;
 use super::streaming::{self, LINE_BYTES};
 use crate::error::Result;
 use crate::formula::{Partial, Taps};
@@ -83,6 +84,9 @@ struct Worker<'a> {
     /// For each of the job's blocks across, those of each reduced plane.
     partials: Vec<Partial>,
     counts: Vec<Counts>,
+    outliers: Outliers,
+    /// The operand that holds the mask of an update in place, where a strip of zeros leaves nothing to do.
+    mask: Option<usize>,
 }
 
 pub(super) fn run(program: &Program, jobs: &Jobs, index: usize, totals: &[AtomicU64]) -> Result<()> {
@@ -142,6 +146,8 @@ impl<'a> Worker<'a> {
             moving: Vec::with_capacity(2 * steps),
             partials: Vec::new(),
             counts: Vec::new(),
+            outliers: Outliers::default(),
+            mask: None,
         }
     }
 

@@ -38,7 +38,10 @@ impl Worker<'_> {
             loop {
                 let pixels = stage.strip_pixels.min(width - done);
                 let (count, is_last) = (pixels * packed, done + pixels == width);
-                for (position, instruction) in instructions.iter().enumerate() {
+                let is_idle = self.mask.is_some_and(|mask| moves::is_all_zero(level, *operands.add(mask), pixels));
+                for (position, instruction) in
+                    instructions[..if is_idle { 0 } else { instructions.len() }].iter().enumerate()
+                {
                     if !stage.streams.is_empty() {
                         let share = stage.strip_pixels.min(width).div_ceil(instructions.len());
                         let (row, next) = if is_last { (row + 1, 0) } else { (row, done + pixels) };
@@ -60,6 +63,7 @@ impl Worker<'_> {
                         Action::Weave(ref weave) => {
                             weave.run(*first, std::slice::from_raw_parts(rest, input_count), pixels)
                         }
+
                         Action::Stream { pixel_bytes, from_scratch } => {
                             let (from, bytes) = (*rest, pixels * pixel_bytes);
                             streaming::copy(from, *first, bytes, [done == 0, is_last]);
@@ -68,7 +72,14 @@ impl Worker<'_> {
                             }
                         }
                         Action::Sample(step) => {
-                            program.squares(step).run(level, *rest, &inputs[2..], outputs, pixels, *rest.add(1));
+                            program.squares(step).run(
+                                level,
+                                *rest,
+                                &inputs[2..],
+                                outputs,
+                                pixels,
+                                (*rest.add(1), &mut self.outliers),
+                            );
                         }
                         Action::Reduce(kernel, plane) => {
                             let block = if program.has_ordered_blocks { done / ORDERED_COLUMNS } else { 0 };
