@@ -12,7 +12,7 @@ from timing import Row, Work, against_best, median_seconds
 import pixfuse
 
 CROPS, CROP_SIDE = 256, 224
-MEAN, INVERSE_DEVIATION = np.float32([124, 116, 104]), 1 / np.float32([58, 57, 57])
+MEAN, INVERSE_DEVIATION = np.array([124, 116, 104], np.float32), 1 / np.array([58, 57, 57], np.float32)
 
 
 def _on_copies(function: Callable[..., Any], *arrays: Any) -> Work:
@@ -44,7 +44,7 @@ def chain(a: Any, b: Any, table: Any, mask: Any) -> Work:
         x = ((x - b).abs() * 1.5 + 3).round().clamp(0, 255)
         return torch.where(mask[..., None] != 0, colour, table[0][x.int()])
 
-    return _on_copies(torch.compile(steps), a, b, table, mask, np.uint8(COLOUR))
+    return _on_copies(torch.compile(steps), a, b, table, mask, np.array(COLOUR, np.uint8))
 
 
 def crops_row(frame: Any, device: str, seconds: float) -> Row:

@@ -33,6 +33,9 @@ class Cell:
 
 def _fitted(cell: Cell) -> Cell | None:
     """The cell with only the traits that cv2 takes for its case, or None if it refuses the type."""
+    # On integers, OpenCV 5.0 writes past the end of its result.
+    if cell.case.startswith(("sqrt", "exp", "log")) and not (cell.form.kind or "f").startswith("f"):
+        return None
     case, trial = operations.CASES[cell.case], libraries("cpu", SIZES[0], cell.form)[1]
     try:
         result = (case.peer or case.call)(cv2, trial.inputs)

@@ -101,11 +101,12 @@ def peer(case: str, arrays: list[Any]) -> dict[str, Work]:
     )
     shape, dtype = (down, across, known.channels or channels), np.dtype(known.dtype or arrays[0].dtype)
     size, whole, result = _Pair(cols, rows), _Rect(0, 0, cols, rows), _Rect(0, 0, across, down)
-    between, after = {
+    forms: dict[str, tuple[list[Any], list[Any]]] = {
         "bordered": ([size, _Pair(0, 0)], [size]),
         "resized": ([size, whole], [_Pair(across, down), result]),
         "warped": ([whole], [result]),
-    }.get(known.form, ([], [size]))
+    }
+    between, after = forms.get(known.form, ([], [size]))
     copies = [list(map(cupy.asarray, arrays)) for _ in range(copies_to_outgrow_l2(sum(each.nbytes for each in arrays)))]
 
     def described(source: Any) -> list[Any]:

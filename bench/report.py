@@ -25,7 +25,7 @@ def table(title: str, rows: Sequence[Row], worst_first: bool = False) -> None:
     print(f"\n## {title}\n\n| case | pixfuse, µs | best peer | its µs | ratio | |\n|---|--:|---|--:|--:|---|")
     for row in sorted(rows, key=lambda row: row.ratio) if worst_first else rows:
         notes = [f"{peer} {_microseconds(seconds)}" for peer, seconds in row.peers.items() if peer != row.best]
-        notes += filter(None, [row.bandwidth and f"{row.bandwidth:.0%} of copy bandwidth", row.note])
+        notes += filter(None, [f"{row.bandwidth:.0%} of copy bandwidth" if row.bandwidth else "", row.note])
         times = f"{_microseconds(row.ours)} | {row.best} | {_microseconds(row.peers[row.best])}"
         print(f"| {row.name} | {times} | {row.ratio:.2f} | {'; '.join(notes)} |")
     if worst_first:

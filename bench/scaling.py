@@ -33,10 +33,11 @@ def thread_rows(sizes: list[Size], threads: int, seconds: float) -> list[Row]:
     """The peer is pixfuse itself, on one thread."""
 
     def row(name: str, work: Work) -> Row:
-        def on(count: int) -> Work:
-            return lambda: (pixfuse.setNumThreads(count), work())
+        def on(count: int) -> object:
+            pixfuse.setNumThreads(count)
+            return work()
 
-        return against_best(name, on(threads), {"1 thread": on(1)}, seconds)
+        return against_best(name, lambda: on(threads), {"1 thread": lambda: on(1)}, seconds)
 
     def at(size: Size) -> list[Row]:
         x, frames = Inputs(size, lambda array: array), everyday.frames(size)

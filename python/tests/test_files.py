@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pixfuse as pf
-from support import noise, same
+from support import noise, run_python, same
 
 FLAGS = [pf.IMREAD_UNCHANGED, pf.IMREAD_GRAYSCALE, pf.IMREAD_COLOR, pf.IMREAD_COLOR_RGB, pf.IMREAD_ANYCOLOR]
 FLAGS += [pf.IMREAD_ANYDEPTH, pf.IMREAD_ANYDEPTH | pf.IMREAD_COLOR]
@@ -75,3 +75,15 @@ def test_failures(tmp_path):
     with pytest.raises(NotImplementedError, match="17"):
         pf.imencode(".png", RAMP, [pf.IMWRITE_PNG_STRATEGY, 1])
     assert not list(tmp_path.iterdir())
+
+
+def test_the_limit_on_pixels_can_be_changed():
+    code = """
+import numpy as np, pixfuse as pf
+try:
+    print(pf.imdecode(pf.imencode(".png", np.zeros((10, 10), np.uint8))[1], 0).size)
+except pf.error as error:
+    print(error)
+"""
+    assert run_python(code, PIXFUSE_MAX_PIXELS="100") == "100"
+    assert "limit of 99" in run_python(code, PIXFUSE_MAX_PIXELS="99")

@@ -6,7 +6,7 @@ use crate::file_name::FileName;
 use crate::loaded::Loaded;
 use crate::session::Settings;
 use crate::values::whole;
-use pixfuse::io::{self, DecodeOptions, Format, Limits, Metadata, Picture};
+use pixfuse::io::{self, Format, Metadata, Picture};
 use pixfuse::magick::Color;
 use pixfuse::{DType, Image, Result};
 use std::ffi::OsStr;
@@ -78,7 +78,7 @@ impl Source {
     }
 
     pub fn decode(&self, bytes: &[u8]) -> Result<Vec<Loaded>> {
-        let pictures = io::decode(bytes, &DecodeOptions { frame: self.frame, ..DecodeOptions::default() })?;
+        let pictures = io::decode(bytes, &io::decode_options(self.frame)?)?;
         let format = Format::sniff(bytes).expect("it was decoded");
         Ok(pictures.into_iter().map(|picture| Loaded::new(picture, format)).collect())
     }
@@ -95,7 +95,7 @@ fn drawn(
     bits: u8,
     draw: impl FnOnce(usize, usize) -> Result<Image<'static>>,
 ) -> Result<Vec<Loaded>> {
-    let limit = Limits::default().max_pixels;
+    let limit = pixfuse::settings::max_pixels();
     if !(1..=limit).contains(&(width as u64).saturating_mul(height as u64)) {
         return Err(usage(format!("-size {width}x{height} must have from 1 to {limit} pixels")));
     }

@@ -21,6 +21,7 @@
 
 use crate::error::{ensure, invalid};
 use crate::magick::SLACK;
+use crate::settings;
 use crate::{ChannelOrder, DType, Error, ErrorKind, GrayMethod, Image, Result, Shape};
 use pixfuse_codecs::{Frame, Samples};
 use std::borrow::Borrow;
@@ -108,7 +109,7 @@ impl<'a> Picture<'a> {
 /// Reads a file of one picture. Fails if it has several, rather than lose the rest; see [`read_frames`].
 pub fn read(path: impl AsRef<Path>) -> Result<Picture<'static>> {
     let path = path.as_ref();
-    let frames = read_frames(path, &DecodeOptions::default())?;
+    let frames = read_frames(path, &decode_options(None)?)?;
     let [picture] = <[_; 1]>::try_from(frames)
         .map_err(|frames| about(path, format_args!("it has {} frames; use read_frames", frames.len())))?;
     Ok(picture)
@@ -118,6 +119,12 @@ pub fn read(path: impl AsRef<Path>) -> Result<Picture<'static>> {
 pub fn read_frames(path: impl AsRef<Path>, options: &DecodeOptions) -> Result<Vec<Picture<'static>>> {
     let path = path.as_ref();
     decode(&std::fs::read(path).map_err(|cause| about(path, cause))?, options).map_err(|cause| about(path, cause))
+}
+
+/// The options for one frame, or all, within [`settings::max_pixels`].
+pub fn decode_options(frame: Option<usize>) -> Result<DecodeOptions> {
+    settings::check()?;
+    Ok(DecodeOptions { frame, limits: Limits { max_pixels: settings::max_pixels() } })
 }
 
 /// The format of a file and the shape of each frame, from its headers alone. Fails if they are unknown or damaged.

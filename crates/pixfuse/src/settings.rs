@@ -5,10 +5,12 @@ use crate::{Device, Error};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// More threads than any machine has cores would only exhaust the process.
 const MAX_THREADS: usize = 1024;
+
+const DEFAULT_MAX_PIXELS: u64 = 1_000_000_000;
 
 /// An instruction set for CPU kernels. Every level gives the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,6 +73,7 @@ struct Settings {
     device: AtomicUsize,
     threads: AtomicUsize,
     simd_level: AtomicU8,
+    max_pixels: AtomicU64,
     fuse: AtomicBool,
     trace: AtomicBool,
     assume_no_f64: AtomicBool,
@@ -87,12 +90,14 @@ fn settings() -> &'static Settings {
             "0" | "false" | "off" | "no" => Ok(false),
             _ => Err(invalid!("expected 0 or 1, not '{text}'")),
         };
-        let count = |text: &str| thread_count(text.parse().map_err(|_| invalid!("expected a count, not '{text}'"))?);
+        let whole = |text: &str| text.parse::<u64>().map_err(|_| invalid!("expected a count, not '{text}'"));
+        let count = |text: &str| thread_count(whole(text)?.try_into().unwrap_or(usize::MAX));
         let level = variable("PIXFUSE_SIMD", str::parse, &mut fault).unwrap_or(SimdLevel::Avx512);
         Settings {
             device: device_code(variable("PIXFUSE_DEVICE", str::parse, &mut fault)).into(),
             threads: variable("PIXFUSE_THREADS", count, &mut fault).unwrap_or_else(core_count).into(),
             simd_level: AtomicU8::new(level.limited_to_this_cpu() as u8),
+            max_pixels: variable("PIXFUSE_MAX_PIXELS", whole, &mut fault).unwrap_or(DEFAULT_MAX_PIXELS).into(),
             fuse: variable("PIXFUSE_FUSE", switch, &mut fault).unwrap_or(true).into(),
             trace: variable("PIXFUSE_TRACE", switch, &mut fault).unwrap_or(false).into(),
             assume_no_f64: variable("PIXFUSE_NO_F64", switch, &mut fault).unwrap_or(false).into(),
@@ -164,6 +169,16 @@ pub fn simd_level() -> SimdLevel {
 /// Caps the instruction set.
 pub fn set_simd_level(cap: SimdLevel) {
     settings().simd_level.store(cap.limited_to_this_cpu() as u8, Relaxed);
+}
+
+/// The most pixels that a file may have, over all its frames, unless a call gives a limit (`PIXFUSE_MAX_PIXELS`).
+pub fn max_pixels() -> u64 {
+    settings().max_pixels.load(Relaxed)
+}
+
+/// Sets that limit, which is 1,000,000,000 by default.
+pub fn set_max_pixels(pixels: u64) {
+    settings().max_pixels.store(pixels, Relaxed);
 }
 
 /// Whether operations are fused (`PIXFUSE_FUSE`).

@@ -95,3 +95,12 @@ fn a_bad_environment_variable_is_named() {
     let output = Folder::new().command("testcard: out.png").env("PIXFUSE_DEVICE", "tpu").output().unwrap();
     assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("PIXFUSE_DEVICE"));
 }
+
+#[test]
+fn the_limit_on_pixels_can_be_changed() {
+    let folder = Folder::new();
+    folder.pixfuse("-size 10 testcard: in.png");
+    let run = |limit| folder.command("in.png out.png").env("PIXFUSE_MAX_PIXELS", limit).output().unwrap();
+    assert!(String::from_utf8_lossy(&run("99").stderr).contains("limit of 99"));
+    assert!(run("100").status.success());
+}

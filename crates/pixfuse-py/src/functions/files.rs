@@ -5,7 +5,7 @@ use crate::call::{Arg, Call, Input, Object, functions};
 use crate::error::{Result, lack, refuse};
 use crate::umat::UMat;
 use pixfuse::{DType, Flip, Image, Rotation};
-use pixfuse_codecs::{DecodeOptions, EncodeOptions, Format, Frame, FrameRef, Metadata, Samples};
+use pixfuse_codecs::{EncodeOptions, Format, Frame, FrameRef, Metadata, Samples};
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 use std::path::PathBuf;
@@ -66,8 +66,13 @@ fn arranged(Frame { width, height, channels, samples, metadata }: Frame, flags: 
 }
 
 fn decode(call: &mut Call, bytes: &[u8], flags: i64) -> Result<Object> {
-    let options = DecodeOptions { frame: Some(0), ..DecodeOptions::default() };
-    match call.py.detach(|| pixfuse_codecs::decode(bytes, &options)).ok().and_then(|mut frames| frames.pop()) {
+    let options = pixfuse::io::decode_options(Some(0))?;
+    let decoded = call.py.detach(|| pixfuse_codecs::decode(bytes, &options));
+    // cv2 too gives `None` for a damaged file, but raises for one past its limit.
+    if let Some(cause) = decoded.as_ref().err().filter(|cause| cause.kind == pixfuse_codecs::ErrorKind::TooLarge) {
+        refuse!("cannot read the image: {cause}; PIXFUSE_MAX_PIXELS sets the limit");
+    }
+    match decoded.ok().and_then(|mut frames| frames.pop()) {
         Some(frame) => call.output(arranged(frame, flags)?, None),
         None => Ok(call.py.None()),
     }

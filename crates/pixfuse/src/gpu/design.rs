@@ -139,6 +139,12 @@ impl Design {
         self.capabilities.local_bytes.min(if rows > 2 { PREFERRED_LOCAL_BYTES } else { usize::MAX })
     }
 
+    /// The groups that should fit on a multiprocessor, which limits each thread's registers. Left alone, the compiler
+    /// spends them on a resampler's tables and then has too few threads to hide its loads.
+    pub fn resident_groups(&self, pass: &Pass) -> usize {
+        if pass.has_windows() && self.tiles.is_empty() { 4 } else { 2 }
+    }
+
     pub fn lanes(&self) -> usize {
         TILE_LANES.min(self.capabilities.threads)
     }
@@ -274,7 +280,8 @@ fn pixels_per_thread(pass: &Pass) -> usize {
     let last_fold = pass.steps.iter().rev().find(|step| matches!(step.kind, Kind::Resample { call: Some(_), .. }));
     let shrinks = last_fold
         .is_some_and(|step| matches!(step.kind, Kind::Resample { output, .. } if output.from as usize == COLS));
-    if pass.has_samplers() || shrinks {
+    let warps = pass.steps.iter().any(|step| matches!(&step.kind, Kind::Sample { sampler, .. } if sampler.side > 1));
+    if warps || shrinks {
         return 1;
     }
     let loads =
@@ -286,7 +293,7 @@ fn pixels_per_thread(pass: &Pass) -> usize {
     while pixels > 1 && pixels * cost > MAX_UNROLLED_COST {
         pixels /= 2;
     }
-    if pass.has_windows() { pixels.min(TILE_PIXELS) } else { pixels }
+    if pass.has_windows() || pass.has_samplers() { pixels.min(TILE_PIXELS) } else { pixels }
 }
 
 fn tiles(pass: &Pass) -> Vec<Tile> {

@@ -5,9 +5,9 @@ use pixfuse_driver::Api;
 /// A macro, then its OpenCL and CUDA definitions.
 const SPELLINGS: &[[&str; 3]] = &[
     [
-        "KERNEL(threads)",
+        "KERNEL(threads, groups)",
         "__kernel __attribute__((reqd_work_group_size(threads, 1, 1)))",
-        "extern \"C\" __global__ __launch_bounds__(threads, 2)",
+        "extern \"C\" __global__ __launch_bounds__(threads, groups)",
     ],
     ["FUNCTION", "static inline __attribute__((always_inline))", "static __device__ __forceinline__"],
     ["GLOBAL", "__global", ""],

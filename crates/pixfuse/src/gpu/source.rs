@@ -33,7 +33,12 @@ pub(super) fn write(pass: &Pass, design: &Design) -> String {
     writer.line("}");
     writer.end();
     let (functions, threads) = (&writer.functions, design.capabilities.threads);
-    format!("{functions}KERNEL({threads}) void {ENTRY}(\n    {}) {{\n{}}}\n", signature(pass, design), writer.body)
+    let groups = design.resident_groups(pass);
+    format!(
+        "{functions}KERNEL({threads}, {groups}) void {ENTRY}(\n    {}) {{\n{}}}\n",
+        signature(pass, design),
+        writer.body
+    )
 }
 
 fn signature(pass: &Pass, design: &Design) -> String {

@@ -67,7 +67,7 @@ fn correlation_with_any_kernel() {
 fn derivatives() {
     let mut cases = Cases::new();
     let (slope, smooth_5, curve_5) = ([-1.0, 0.0, 1.0], [1.0, 4.0, 6.0, 4.0, 1.0], [1.0, 0.0, -2.0, 0.0, 1.0]);
-    let all: [([usize; 2], Aperture, &[f64], &[f64]); 5] = [
+    let all: [(_, _, &[f64], &[f64]); 5] = [
         ([1, 0], Aperture::Sobel(3), &slope, &[1.0, 2.0, 1.0]),
         ([0, 2], Aperture::Sobel(1), &[1.0], &[1.0, -2.0, 1.0]),
         ([0, 1], Aperture::Scharr, &[3.0, 10.0, 3.0], &slope),

@@ -1,12 +1,21 @@
 //! Video frames with one U and one V for each square of four pixels.
 
 use super::{ColorSpace, Planes, apply_to_planes, descale};
+use crate::Border;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
-use crate::ops::build::{self, Value};
+use crate::graph::Sampler;
+use crate::ops::build::{self, Value, apply};
+use crate::ops::sampling::squares;
 use crate::shape::{COLS, ROWS};
 
 formula! {
+    /// The column and the row of a pixel's U or V. `half_row` counts from the first of them, in rows of half the width.
+    ChromaPlace[] "cvt_color" cost 8 |[x, y]: [i32; 2], [spacing, first, half_row, top, half_width, per_row]: [i32; 6]| -> [i32; 2] {
+        let half_row = half_row + (y >> 1) * per_row;
+        [(x >> 1) * spacing + first + (half_row & 1) * half_width, top + (half_row >> 1)]
+    }
+
     /// BT.601's weights for limited range, with 20 fraction bits.
     Colors[] "cvt_color" cost 32 |[y, u, v]: [u8; 3], (): ()| -> [u8; 3] {
         let (y, u, v) = ((y.cast::<i32>() - 16).max(0) * 1_220_542, u.cast::<i32>() - 128, v.cast::<i32>() - 128);
@@ -42,7 +51,24 @@ pub(super) fn decode(space: ColorSpace, frame: &Value) -> Result<Planes> {
         let on_right = build::along(ROWS, (0..rows).map(|y| (half_row(y) % 2) as u8).collect());
         build::select(&on_right, &side(1)?, &side(0)?)
     };
+    // A GPU works positions out sooner than it reads them from lists.
+    let computed = |which: usize| {
+        let [spacing, first, half_row, per_row] = match space {
+            ColorSpace::Nv12 | ColorSpace::Nv21 => [2, which, 0, 2],
+            _ => [1, 0, which * rows / 2, 1],
+        };
+        let (dims, layout) =
+            (luma.dims, [spacing, first, half_row, rows, cols / 2, per_row].map(|number| number as i32));
+        let place = apply(ChromaPlace::with(layout), &[&build::position(dims, COLS)?, &build::position(dims, ROWS)?])?;
+        squares(
+            frame,
+            Sampler { name: "cvt_color", side: 1, call: None, border: Border::Replicate },
+            &build::channels(&place)?,
+        )
+    };
     let [u, v] = match space {
+        ColorSpace::Nv12 | ColorSpace::I420 if !build::is_on_cpu(frame) => [0, 1].map(computed),
+        _ if !build::is_on_cpu(frame) => [1, 0].map(computed),
         ColorSpace::Nv12 => [0, 1].map(paired),
         ColorSpace::Nv21 => [1, 0].map(paired),
         ColorSpace::I420 => [0, 1].map(planar),
