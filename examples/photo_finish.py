@@ -21,11 +21,16 @@ def finish(photo: Any) -> Any:
 
 
 def hazy_hills() -> Any:
-    """A dull, grainy picture, for when there is no photo."""
-    y, x = np.mgrid[:480, :720]
-    ridge = np.clip((y - 140 - 40 * np.sin(x / 70) - 15 * np.sin(x / 23)) // 80 + 1, 0, 3).astype(int)
-    colours = np.array([(165, 150, 135), (140, 135, 115), (115, 125, 100), (95, 115, 90)], np.uint8)
-    return cv2.addNoise(colours[ridge], "Gaussian", attenuate=0.3, seed=1)
+    """A dull picture, for when there is no photo."""
+    rng, (y, x) = np.random.default_rng(3), np.mgrid[:480, :720]
+    scene = (176, 150, 128) + y[..., None] * np.array((-0.1, 0.06, 0.22))
+    scene[np.hypot(x - 520, y - 95) < 34] = 176, 188, 196
+    for layer in range(5):
+        ridge = sum(30 / 1.9**octave * np.sin(x * 2.1**octave / 90 + 7 * rng.random()) for octave in range(6))
+        depth = y - 150 - 62 * layer - ridge
+        hill = np.array((150, 138, 128)) - layer * np.array((15, 7, 11)) + np.minimum(depth, 90)[..., None] * 0.16
+        scene[depth > 0] = hill[depth > 0]
+    return cv2.addNoise(scene.astype(np.uint8), "Gaussian", attenuate=0.08, seed=1)
 
 
 def main() -> None:

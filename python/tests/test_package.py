@@ -49,8 +49,9 @@ def test_the_stubs_match_the_module(tmp_path):
     if not IS_CI:
         pytest.importorskip("mypy")
     # The stub needs no `__all__`, and PyO3 makes `__getattr__` a part of `__getattribute__`.
-    # `compat` has no stub, since its names depend on the OpenCV that is installed.
-    (tmp_path / "allowed").write_text("pixfuse._native.__all__\npixfuse._native.UMat.__getattr__\npixfuse.compat.*\n")
+    # `compat` has no stub, since its names depend on the OpenCV that is installed, and `_dask` is plain Python.
+    allowed = "_native.__all__", "_native.UMat.__getattr__", "compat.*", "_dask.*"
+    (tmp_path / "allowed").write_text("".join(f"pixfuse.{name}\n" for name in allowed))
     command = [sys.executable, "-m", "mypy.stubtest", "pixfuse", "--concise", "--allowlist", "allowed"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -157,24 +157,26 @@ pub(super) unsafe fn copy_pixels(row: *mut u8, pairs: &[[isize; 2]], size: usize
     with_usual_size!(size => for &[to, from] in pairs { unsafe { row.offset(from).copy_to(row.offset(to), size) } })
 }
 
-/// Copies the pixel at each offset from `source` into a strip.
+/// Copies the pixel at each offset from `source` into a strip. `special` is an offset that stands for another pixel.
 ///
 /// # Safety
 /// All of them lie in valid memory.
-pub(super) unsafe fn gather(source: *const u8, offsets: &[isize], strip: *mut u8, size: usize) {
-    with_usual_size!(size => for (place, &offset) in offsets.iter().enumerate() {
-        // SAFETY: passed on from the caller.
-        unsafe { source.offset(offset).copy_to_nonoverlapping(strip.add(place * size), size) };
-    })
-}
-
-/// Copies one pixel to each of `places` in a strip.
-///
-/// # Safety
-/// All of them lie in valid memory.
-pub(super) unsafe fn scatter(pixel: *const u8, places: &[usize], strip: *mut u8, size: usize) {
+pub(super) unsafe fn gather(
+    source: *const u8,
+    offsets: &[isize],
+    special: Option<(isize, *const u8)>,
+    strip: *mut u8,
+    size: usize,
+) {
     // SAFETY: passed on from the caller.
-    with_usual_size!(size => for place in places { unsafe { pixel.copy_to(strip.add(place * size), size) } })
+    with_usual_size!(size => unsafe {
+        let copy = |place: usize, from: *const u8| from.copy_to_nonoverlapping(strip.add(place * size), size);
+        let pixels = offsets.iter().enumerate().map(|(place, &offset)| (place, offset, source.wrapping_offset(offset)));
+        match special {
+            None => pixels.for_each(|(place, _, from)| copy(place, from)),
+            Some((mark, other)) => pixels.for_each(|(place, offset, from)| copy(place, if offset == mark { other } else { from })),
+        }
+    })
 }
 
 /// # Safety

@@ -175,7 +175,7 @@ impl<'a> Program<'a> {
                     taps.sort_by_key(|tap| tap.down);
                     Prepared::Window(taps)
                 }
-                Kind::Sample { .. } => Prepared::Squares(Box::new(Squares::new(step))),
+                Kind::Sample { .. } => Prepared::Squares(Box::new(Squares::new(program.level, step))),
                 _ => Prepared::Nothing,
             });
         }

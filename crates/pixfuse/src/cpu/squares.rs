@@ -4,6 +4,7 @@
 //! pieces are then split into a strip for each tap and channel, which the blending formula takes as inputs.
 
 use super::moves::{self, Pixels, Weave, fill_pixels};
+use super::prefetch::prefetch_line;
 use crate::Border;
 use crate::formula::{Call, MAX_INPUTS};
 use crate::plan::pass::{Kind, Step};
@@ -18,6 +19,13 @@ const BLOCK: usize = 256;
 /// Four parts of eight bytes are the most that one split takes.
 const MAX_PIECE_BYTES: usize = 32;
 const MAX_SIDE: usize = 4;
+
+/// Most warps work their way down the source, along slanted lines that the hardware does not foresee.
+const ROWS_AHEAD: isize = 2;
+const PREFETCH_SPACING: usize = 8;
+
+/// Stands for the offset of a square that is not wholly inside the source.
+const OUTSIDE: isize = isize::MIN;
 
 /// The first tap and the first plane of a piece.
 struct Piece {
@@ -47,23 +55,18 @@ pub(super) struct Squares<'a> {
     border_pieces: [[u8; MAX_PIECE_BYTES]; MAX_PLANES],
     /// The element size of each input that the formula takes after the taps.
     other_sizes: SmallVec<[usize; 8]>,
+    /// Splits pieces into up to four parts, and each of those into elements if it has several.
+    splits: [Weave; 2],
 }
 
 /// A square that is not wholly inside the source: its place in the block, and the offset of each row and column.
-struct AtEdge {
+pub(super) struct AtEdge {
     place: usize,
     offsets: [[Option<isize>; MAX_SIDE]; 2],
 }
 
-/// The squares of a block that need the border. A job keeps the lists, so that threads do not meet in the allocator.
-#[derive(Default)]
-pub(super) struct Outliers {
-    at_edge: Vec<AtEdge>,
-    beyond: Vec<usize>,
-}
-
 impl<'a> Squares<'a> {
-    pub fn new(step: &'a Step) -> Squares<'a> {
+    pub fn new(level: SimdLevel, step: &'a Step) -> Squares<'a> {
         let Kind::Sample { sampler, source, extent, fill } = &step.kind else { unreachable!("the caller matched it") };
         let (side, planes, strides) = (sampler.side, step.planes, [ROWS, COLS].map(|axis| source.layout.strides[axis]));
         let sizes = sampler.call.iter().flat_map(|call| call.kernel.input_types()).map(|dtype| dtype.size());
@@ -81,7 +84,10 @@ impl<'a> Squares<'a> {
             // SAFETY: a piece is no larger than this.
             unsafe { fill_pixels(border_pieces[plane].as_mut_ptr(), &fill[plane..plane + together], size, taps) };
         }
+        let parts = (piece_bytes / size).min(MAX_PLANES);
+        let layouts = [Pixels::dense(parts, piece_bytes / parts), Pixels::dense(piece_bytes / size / parts, size)];
         Squares {
+            splits: layouts.map(|pixels| Weave::splitting(level, pixels)),
             call: sampler.call.as_ref(),
             border: sampler.border,
             side,
@@ -105,6 +111,7 @@ impl<'a> Squares<'a> {
     }
 
     /// Gives `count` pixels of each output from the inputs: columns, rows, and whatever else the formula takes.
+    /// A job keeps `at_edge`, so that threads do not meet in the allocator.
     ///
     /// # Safety
     /// `corner` is the first pixel of the source. Inputs and outputs hold `count` elements, and `room` has its bytes.
@@ -115,7 +122,7 @@ impl<'a> Squares<'a> {
         inputs: &[*const u8],
         outputs: &[*mut u8],
         count: usize,
-        (room, Outliers { at_edge, beyond }): (*mut u8, &mut Outliers),
+        (room, at_edge): (*mut u8, &mut Vec<AtEdge>),
     ) {
         let (piece_room, [taps, together]) = (self.piece_bytes * BLOCK, self.piece_shape);
         let mut offsets = [0; BLOCK];
@@ -124,19 +131,24 @@ impl<'a> Squares<'a> {
             let ([x, y], count) = ([0, 1].map(|input| inputs[input].cast::<i32>().wrapping_add(first)), offsets.len());
             // SAFETY: passed on from the caller; only squares that are wholly inside are fetched without checks.
             unsafe {
-                let inside = self.locate(level, x, y, offsets);
-                self.sort_out(x, y, if inside < count { offsets } else { &mut [] }, at_edge, beyond);
+                let [inside, touching] = self.locate(level, x, y, offsets);
+                at_edge.clear();
+                if inside < touching {
+                    self.list_edges(x, y, offsets, at_edge);
+                }
+                let ahead = corner.wrapping_offset((self.side as isize + ROWS_AHEAD) * self.strides[0]);
+                let some = offsets.iter().step_by(PREFETCH_SPACING).filter(|&&offset| offset != OUTSIDE);
+                some.for_each(|&offset| prefetch_line(ahead.wrapping_offset(offset)));
                 let mut strips = [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES];
                 for (index, piece) in self.pieces.iter().enumerate() {
                     let split = room.add((index + 2) * piece_room);
                     let fetched = if self.piece_bytes == self.size { split } else { room };
                     let start = corner.wrapping_offset(piece.plane as isize * self.plane_stride);
-                    if inside > 0 {
-                        let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
-                        moves::gather(start.offset(shift), offsets, fetched, self.piece_bytes);
-                    }
-                    self.fetch_borders(piece, start, at_edge, beyond, fetched);
-                    self.split(level, fetched, room.add(piece_room), split, count);
+                    let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
+                    let border = (inside < count).then_some((OUTSIDE, self.border_pieces[piece.plane].as_ptr()));
+                    moves::gather(start.wrapping_offset(shift), offsets, border, fetched, self.piece_bytes);
+                    self.fetch_edges(piece, start, at_edge, fetched);
+                    self.split(fetched, room.add(piece_room), split, count);
                     for element in 0..taps * together {
                         let tap = piece.down * self.side + piece.right + element / together;
                         strips[piece.plane + element % together][tap] = split.add(element * self.size * BLOCK);
@@ -156,46 +168,46 @@ impl<'a> Squares<'a> {
         }
     }
 
-    /// Sets the offset of each square that is wholly inside, or else `isize::MIN`, and counts the former.
-    unsafe fn locate(&self, level: SimdLevel, x: *const i32, y: *const i32, offsets: &mut [isize]) -> usize {
+    /// Whether a square is more than a constant border, from its corner's column and row.
+    #[inline(always)]
+    fn touches(&self) -> impl Fn(i32, i32) -> bool + Copy + use<> {
+        let (before, is_constant) = (self.side as i32 - 1, matches!(self.border, Border::Constant(_)));
+        let [rows, cols] =
+            self.extent.map(|extent| if is_constant { (extent + self.side - 2) as u32 } else { u32::MAX });
+        move |x, y| (x.wrapping_add(before) as u32 <= cols) & (y.wrapping_add(before) as u32 <= rows)
+    }
+
+    /// Sets the offset of each square. Counts those that are wholly inside, and those that [touch](Self::touches).
+    unsafe fn locate(&self, level: SimdLevel, x: *const i32, y: *const i32, offsets: &mut [isize]) -> [usize; 2] {
         let corners = |extent: usize, reach: usize| (extent + 1).saturating_sub(reach) as u32;
         let (rows, cols) = (corners(self.extent[0], self.side), corners(self.extent[1], self.reach));
-        let [row_bytes, pixel_bytes] = self.strides;
+        let ([row_bytes, pixel_bytes], touches) = (self.strides, self.touches());
         dispatch!(level.token(), _ => {
-            let (x, y, rows, cols, row_bytes, pixel_bytes) = (x, y, rows, cols, row_bytes, pixel_bytes);
-            let mut inside = 0u32;
+            let (x, y, rows, cols, row_bytes, pixel_bytes, touches) = (x, y, rows, cols, row_bytes, pixel_bytes, touches);
+            let (mut inside, mut touching) = (0u32, 0u32);
             for (place, offset) in offsets.iter_mut().enumerate() {
                 // SAFETY: the caller has a position for each offset.
                 let (x, y) = unsafe { (x.add(place).read_unaligned(), y.add(place).read_unaligned()) };
                 let is_inside = ((x as u32) < cols) & ((y as u32) < rows);
                 let within = (y as isize).wrapping_mul(row_bytes).wrapping_add((x as isize).wrapping_mul(pixel_bytes));
-                *offset = if is_inside { within } else { isize::MIN };
+                *offset = if is_inside { within } else { OUTSIDE };
                 inside += u32::from(is_inside);
+                touching += u32::from(touches(x, y));
             }
-            inside as usize
+            [inside as usize, touching as usize]
         })
     }
 
-    /// Lists the squares that cross an edge, and those wholly in a constant border, and gives them a harmless offset.
-    unsafe fn sort_out(
-        &self,
-        x: *const i32,
-        y: *const i32,
-        offsets: &mut [isize],
-        at_edge: &mut Vec<AtEdge>,
-        beyond: &mut Vec<usize>,
-    ) {
-        at_edge.clear();
-        beyond.clear();
-        let (side, is_constant) = (self.side as isize, matches!(self.border, Border::Constant(_)));
-        for (place, offset) in offsets.iter_mut().enumerate().filter(|(_, offset)| **offset == isize::MIN) {
-            *offset = 0;
+    /// Lists the squares that have to be fetched tap by tap.
+    unsafe fn list_edges(&self, x: *const i32, y: *const i32, offsets: &[isize], at_edge: &mut Vec<AtEdge>) {
+        let (side, touches) = (self.side as isize, self.touches());
+        for place in (0..offsets.len()).filter(|&place| offsets[place] == OUTSIDE) {
             // SAFETY: the caller has a position for each offset.
-            let corner = unsafe { [y.add(place).read_unaligned() as isize, x.add(place).read_unaligned() as isize] };
-            if is_constant && (0..2).any(|axis| corner[axis] <= -side || corner[axis] >= self.extent[axis] as isize) {
-                beyond.push(place);
+            let (x, y) = unsafe { (x.add(place).read_unaligned(), y.add(place).read_unaligned()) };
+            if !touches(x, y) {
                 continue;
             }
+            let corner = [y as isize, x as isize];
             let mut square = AtEdge { place, offsets: [[None; MAX_SIDE]; 2] };
             for (axis, offsets) in square.offsets.iter_mut().enumerate() {
                 for (tap, offset) in (0..side).zip(offsets) {
@@ -207,11 +219,10 @@ impl<'a> Squares<'a> {
         }
     }
 
-    unsafe fn fetch_borders(&self, piece: &Piece, start: *const u8, at_edge: &[AtEdge], beyond: &[usize], to: *mut u8) {
+    unsafe fn fetch_edges(&self, piece: &Piece, start: *const u8, at_edge: &[AtEdge], to: *mut u8) {
         let (border, tap_bytes) = (self.border_pieces[piece.plane].as_ptr(), self.piece_shape[1] * self.size);
         // SAFETY: the offsets are those of pixels in the source, and there is room for a piece at each place.
         unsafe {
-            moves::scatter(border, beyond, to, self.piece_bytes);
             for &AtEdge { place, offsets: [rows, cols] } in at_edge {
                 for tap in 0..self.piece_shape[0] {
                     let from =
@@ -223,20 +234,20 @@ impl<'a> Squares<'a> {
     }
 
     /// Splits pieces into a strip for each of their elements, by way of `between` if there are more than four.
-    unsafe fn split(&self, level: SimdLevel, pieces: *mut u8, between: *mut u8, to: *mut u8, count: usize) {
-        let split = |start: *mut u8, parts: usize, size: usize, to: *mut u8| {
+    unsafe fn split(&self, pieces: *mut u8, between: *mut u8, to: *mut u8, count: usize) {
+        let split = |weave: &Weave, start: *mut u8, parts: usize, size: usize, to: *mut u8| {
             let strips = [0, 1, 2, 3].map(|part| to.wrapping_add(part * size * BLOCK));
             // SAFETY: the caller has room for a block of pieces at each of the three places.
-            unsafe { Weave::splitting(level, Pixels::dense(parts, size)).run(start, &strips[..parts], count) };
+            unsafe { weave.run(start, &strips[..parts], count) };
         };
         match self.piece_bytes / self.size {
             1 => {}
-            elements @ ..=MAX_PLANES => split(pieces, elements, self.size, to),
+            elements @ ..=MAX_PLANES => split(&self.splits[0], pieces, elements, self.size, to),
             elements => {
                 let (inner, used) = (elements / MAX_PLANES, self.piece_shape[0] * self.piece_shape[1]);
-                split(pieces, MAX_PLANES, inner * self.size, between);
+                split(&self.splits[0], pieces, MAX_PLANES, inner * self.size, between);
                 for offset in (0..used.div_ceil(inner)).map(|part| part * inner * self.size * BLOCK) {
-                    split(between.wrapping_add(offset), inner, self.size, to.wrapping_add(offset));
+                    split(&self.splits[1], between.wrapping_add(offset), inner, self.size, to.wrapping_add(offset));
                 }
             }
         }

@@ -13,6 +13,7 @@ use crate::shape::{CHANNELS, COLS, ROWS};
 use crate::{DType, Device, Image, Shape, cpu};
 use rustfft::num_complex::Complex;
 use rustfft::{FftDirection, FftNum, FftPlanner};
+use std::ops::Range;
 
 /// The elements of one thread's share of a transform.
 const JOB_ELEMENTS: usize = 1 << 15;
@@ -130,30 +131,31 @@ formula! {
         complex_product(parts, sign)
     }
 
-    /// `role` is 0 for a cell that is real by itself, 1 for a real part and 2 for an imaginary one.
-    PackedProduct[F: Float] "mul_spectrums" cost 18 |(parts, role): ([F; 4], u8), sign: f64| -> F {
+        /// Takes the cell before, the cell itself and the one after, of each spectrum. `role` is 0 for a cell that is real
+    /// by itself, 1 for a real part and 2 for an imaginary one.
+    PackedProduct[F: Float] "mul_spectrums" cost 20 |(([a, b, c], [d, e, f]), role): (([F; 3], [F; 3]), u8), sign: f64| -> F {
+        let first = role.eq(1);
+        let parts = [first.select::<F>(b, a), first.select::<F>(c, b), first.select::<F>(e, d), first.select::<F>(f, e)];
         let [real, imaginary] = complex_product(parts, sign);
-        role.eq(0).select(parts[0] * parts[2], role.eq(1).select::<F>(real, imaginary))
+        role.eq(0).select(b * e, first.select::<F>(real, imaginary))
     }
 }
 
-/// The product of spectra that are packed along one axis.
-fn packed_product(a: &Value, b: &Value, axis: usize, sign: f64) -> Result<Value> {
+/// The product of spectra that are packed along one axis, in runs of positions.
+fn packed_product(a: &Value, b: &Value, axis: usize, positions: Range<usize>, sign: f64) -> Result<Vec<Value>> {
     let extent = a.dims[axis];
     let role = |position: usize| if is_edge(packed(position).0, extent) { 0 } else { 1 + u8::from(packed(position).1) };
-    let real = |position: usize| (position - usize::from(role(position) == 2)) as i32;
-    let imaginary = |position: usize| (position + usize::from(role(position) == 1)) as i32;
-    let part = |value: &Value, source: &dyn Fn(usize) -> i32| {
-        build::remap("mul_spectrums", value, axis, (0..extent).map(source).collect())
+    let product = |run: Range<usize>| {
+        // The first cell needs none before it, and the last none after it.
+        let starts = [run.start.saturating_sub(1), run.start, run.start + usize::from(run.end < extent)];
+        let parts = [a, b].into_iter().flat_map(|value| starts.map(|start| build::part(value, axis, start, run.len())));
+        let inputs =
+            parts.chain([Ok(build::along(axis, run.clone().map(role).collect()))]).collect::<Result<Vec<_>>>()?;
+        apply(with_type!(a.dtype, F in floats => PackedProduct::<F>::with(sign)), &inputs.iter().collect::<Vec<_>>())
     };
-    let (parts, roles) = (
-        [part(a, &real)?, part(a, &imaginary)?, part(b, &real)?, part(b, &imaginary)?],
-        build::along(axis, (0..extent).map(role).collect()),
-    );
-    apply(
-        with_type!(a.dtype, F in floats => PackedProduct::<F>::with(sign)),
-        &[&parts[0], &parts[1], &parts[2], &parts[3], &roles],
-    )
+    let last = (extent - 1).max(1);
+    let runs = [0..1, 1..last, last..extent].map(|run| run.start.max(positions.start)..run.end.min(positions.end));
+    runs.into_iter().filter(|run| !run.is_empty()).map(product).collect()
 }
 
 impl<'a> Image<'a> {
@@ -208,15 +210,18 @@ impl<'a> Image<'a> {
                 &parts.iter().collect::<Vec<_>>(),
             )?);
         }
-        let across = packed_product(&a, &b, COLS, sign)?;
-        if rows || shape.rows == 1 || a.bytes() == 0 {
-            return self.result(across);
+        if a.bytes() == 0 {
+            return self.copy();
+        }
+        if rows || shape.rows == 1 {
+            return self.result(build::concat("mul_spectrums", COLS, &packed_product(&a, &b, COLS, 0..cols, sign)?)?);
         }
         // The first column, and the last of an even width, are packed downwards.
         let down = |column: usize| {
-            packed_product(&build::part(&a, COLS, column, 1)?, &build::part(&b, COLS, column, 1)?, ROWS, sign)
+            let (a, b) = (build::part(&a, COLS, column, 1)?, build::part(&b, COLS, column, 1)?);
+            build::concat("mul_spectrums", ROWS, &packed_product(&a, &b, ROWS, 0..shape.rows, sign)?)
         };
-        let mut parts = vec![down(0)?, build::part(&across, COLS, 1, (cols - 1) / 2 * 2)?];
+        let mut parts = [vec![down(0)?], packed_product(&a, &b, COLS, 1..1 + (cols - 1) / 2 * 2, sign)?].concat();
         if cols % 2 == 0 {
             parts.push(down(cols - 1)?);
         }

@@ -14,7 +14,7 @@ use super::moves::{self, fill_pixels};
 use super::prefetch::Stream;
 use super::program::Program;
 use super::shuffle::ColumnPlan;
-use super::squares::Outliers;
+use super::squares::AtEdge;
 use super::streaming::{self, LINE_BYTES};
 use crate::error::Result;
 use crate::formula::{Partial, Taps};
@@ -84,7 +84,7 @@ struct Worker<'a> {
     /// For each of the job's blocks across, those of each reduced plane.
     partials: Vec<Partial>,
     counts: Vec<Counts>,
-    outliers: Outliers,
+    at_edge: Vec<AtEdge>,
     /// The operand that holds the mask of an update in place, where a strip of zeros leaves nothing to do.
     mask: Option<usize>,
 }
@@ -146,7 +146,7 @@ impl<'a> Worker<'a> {
             moving: Vec::with_capacity(2 * steps),
             partials: Vec::new(),
             counts: Vec::new(),
-            outliers: Outliers::default(),
+            at_edge: Vec::new(),
             mask: None,
         }
     }

@@ -78,7 +78,7 @@ impl Worker<'_> {
                                 &inputs[2..],
                                 outputs,
                                 pixels,
-                                (*rest.add(1), &mut self.outliers),
+                                (*rest.add(1), &mut self.at_edge),
                             );
                         }
                         Action::Reduce(kernel, plane) => {
