@@ -18,6 +18,27 @@ fn same<A: Copy, B: Copy>(value: A) -> B {
     unsafe { std::mem::transmute_copy(&value) }
 }
 
+/// The intrinsic is a product of widened lanes, which the compiler leaves widened when a factor is outside the loop.
+macro_rules! mul_high_halves {
+    ($name:ident, $feature:literal, $vector:ty, $class:ident) => {
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn $name(a: $vector, b: $vector) -> $vector {
+            let high;
+            // SAFETY: the instruction only touches these registers.
+            unsafe {
+                std::arch::asm!(
+                    "vpmulhuw {}, {}, {}", lateout($class) high, in($class) a, in($class) b,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            high
+        }
+    };
+}
+mul_high_halves!(mul_high_512, "avx512bw", __m512i, zmm_reg);
+mul_high_halves!(mul_high_256, "avx2", __m256i, ymm_reg);
+
 /// What `fearless_simd` lacks.
 pub(crate) trait Instructions: Simd {
     const IS_AVX512: bool;
@@ -79,7 +100,7 @@ impl Instructions for Avx512 {
     #[inline(always)]
     fn mul_high_halves(a: Self::u16s, b: Self::u16s) -> Self::u16s {
         // SAFETY: see the module's note.
-        same(unsafe { _mm512_mulhi_epu16(same(a), same(b)) })
+        same(unsafe { mul_high_512(same(a), same(b)) })
     }
 }
 
@@ -144,7 +165,7 @@ impl Instructions for Avx2 {
     #[inline(always)]
     fn mul_high_halves(a: Self::u16s, b: Self::u16s) -> Self::u16s {
         // SAFETY: see the module's note.
-        same(unsafe { _mm256_mulhi_epu16(same(a), same(b)) })
+        same(unsafe { mul_high_256(same(a), same(b)) })
     }
 }
 
