@@ -1,4 +1,4 @@
-//! Asks for the next strip's memory while this strip is computed.
+//! Asks for the memory of the next strip or row while this one is computed.
 //!
 //! A fused stage reads in bursts with arithmetic between them. The hardware only fetches ahead during a burst, which
 //! left the five-step chain waiting on its loads for half of its time.
@@ -14,21 +14,38 @@ pub(super) struct Stream {
     origin: *const u8,
     row_bytes: isize,
     pixel_bytes: isize,
+    /// The lines that are still to be asked for, and how many go with each instruction.
+    next: *const u8,
+    left: usize,
+    share: usize,
 }
 
 impl Stream {
-    pub fn new(origin: *const u8, row_bytes: isize, pixel_bytes: isize) -> Option<Stream> {
-        (1..=LINE_BYTES / 2).contains(&pixel_bytes.unsigned_abs()).then_some(Stream { origin, row_bytes, pixel_bytes })
+    /// It will spread `pixels` over so many `instructions`. `None` unless neighbouring pixels share cache lines.
+    pub fn new(
+        origin: *const u8,
+        [row_bytes, pixel_bytes]: [isize; 2],
+        pixels: usize,
+        instructions: usize,
+    ) -> Option<Stream> {
+        let share = (pixels * pixel_bytes.unsigned_abs()).div_ceil(LINE_BYTES * instructions.max(1));
+        let stream = Stream { origin, row_bytes, pixel_bytes, next: origin, left: 0, share };
+        (1..=LINE_BYTES / 2).contains(&pixel_bytes.unsigned_abs()).then_some(stream)
     }
 
     /// The position may be outside the image: a prefetch never faults.
     #[inline(always)]
-    pub fn prefetch(&self, row: isize, column: isize, pixels: usize) {
+    pub fn aim(&mut self, row: isize, column: isize, pixels: usize) {
         let first = if self.pixel_bytes < 0 { column + pixels as isize } else { column };
-        let start = self.origin.wrapping_offset(row * self.row_bytes + first * self.pixel_bytes);
-        for line in 0..(pixels * self.pixel_bytes.unsigned_abs()).div_ceil(LINE_BYTES) {
-            prefetch_line(start.wrapping_add(line * LINE_BYTES));
-        }
+        self.next = self.origin.wrapping_offset(row * self.row_bytes + first * self.pixel_bytes);
+        self.left = (pixels * self.pixel_bytes.unsigned_abs()).div_ceil(LINE_BYTES);
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        let lines = self.share.min(self.left);
+        (0..lines).for_each(|line| prefetch_line(self.next.wrapping_add(line * LINE_BYTES)));
+        (self.next, self.left) = (self.next.wrapping_add(lines * LINE_BYTES), self.left - lines);
     }
 }
 

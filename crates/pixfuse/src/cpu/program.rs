@@ -88,7 +88,7 @@ enum Prepared<'a> {
 pub(super) struct Stage {
     pub frame: usize,
     pub steps: PerStep<usize>,
-    /// Whether it asks for the next strip's memory while it computes this one.
+    /// Whether it asks for its memory ahead.
     pub prefetches: bool,
     /// Its filters, resamplers and transposed loads, which have to be pointed at each row.
     pub aimed: SmallVec<[usize; 4]>,
@@ -442,6 +442,9 @@ impl<'a> Program<'a> {
         for (index, ring) in self.rings.iter().enumerate().filter(|(_, ring)| ring.margin > 0) {
             self.stages[ring.stage].bordered.push(index);
         }
+        // Without a resampler all stages go row by row, and any of them can hide the wait for another's memory.
+        let in_step = !pass.steps.iter().any(|step| matches!(step.kind, Kind::Resample { .. }));
+        let whole_cost = pass.steps.iter().map(Step::cost).sum();
         for index in 0..self.stages.len() {
             let mut rings: SmallVec<[usize; 4]> =
                 self.stages[index].imports.iter().map(|&plane| self.ring_of(plane)).collect();
@@ -456,6 +459,7 @@ impl<'a> Program<'a> {
             let stage = &mut self.stages[index];
             (stage.imported_rings, stage.aimed) = (rings, aimed);
             let reads_in_bursts = self.streams && stage.steps.iter().any(|&step| pass.steps[step].planes > 1);
+            let cost = if in_step { whole_cost } else { cost };
             stage.prefetches = bytes > 0 && (reads_in_bursts || cost >= prefetch::FROM_COST_PER_BYTE * bytes);
         }
     }

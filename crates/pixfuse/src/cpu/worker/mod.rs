@@ -62,7 +62,7 @@ struct StageState {
     /// Its parts of the worker's lists.
     instructions: Range<usize>,
     moving: Range<usize>,
-    streams: Vec<Stream>,
+    streams: Range<usize>,
 }
 
 struct Worker<'a> {
@@ -81,6 +81,7 @@ struct Worker<'a> {
     operands: Vec<*mut u8>,
     /// The operands that move with the row or the strip.
     moving: Vec<(usize, Track)>,
+    streams: Vec<Stream>,
     /// For each of the job's blocks across, those of each reduced plane.
     partials: Vec<Partial>,
     counts: Vec<Counts>,
@@ -144,6 +145,7 @@ impl<'a> Worker<'a> {
             instructions: Vec::with_capacity(steps + 1),
             operands: Vec::with_capacity(4 * steps),
             moving: Vec::with_capacity(2 * steps),
+            streams: Vec::new(),
             partials: Vec::new(),
             counts: Vec::new(),
             at_edge: Vec::new(),
@@ -182,20 +184,29 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Notes the memory that each stage asks for ahead.
+    /// Notes the memory that each stage asks for ahead. A lone stage asks for its next strip. Otherwise each asks for its
+    /// next row, a little with every instruction of every stage, so that memory works while they all compute.
     fn find_streams(&mut self) {
         let (program, pass) = (self.program, self.program.pass);
+        let per_row = |stage: &StageState| stage.instructions.len() * stage.columns.len().div_ceil(stage.strip_pixels);
         for (index, stage) in program.stages.iter().enumerate().filter(|(_, stage)| stage.prefetches) {
             let loads = stage.steps.iter().filter(|&&step| matches!(pass.steps[step].kind, Kind::Load(_)));
             let loads = loads.map(|&step| self.in_source(Plane { step: step as u32, index: 0 }, 0));
             let is_stored = |&sink: &usize| matches!(pass.sinks[sink].kind, SinkKind::Store) && !program.streams(sink);
             let stores = (0..pass.sinks.len()).filter(|_| index == 0).filter(is_stored);
             let tracks = loads.chain(stores.map(|sink| self.in_target(sink, 0, 0)));
+            let StageState { columns, strip_pixels, instructions, .. } = &self.stages[index];
+            let (pixels, instructions) = match self.stages.len() {
+                1 => (columns.len().min(*strip_pixels), instructions.len()),
+                _ => (columns.len(), self.stages.iter().map(per_row).sum()),
+            };
             let stream = |track: Track| {
                 let row_bytes = self.in_row(&track, 1).addr().wrapping_sub(track.origin.addr());
-                Stream::new(track.origin, row_bytes as isize, track.pixel_bytes)
+                Stream::new(track.origin, [row_bytes as isize, track.pixel_bytes], pixels, instructions)
             };
-            self.stages[index].streams = tracks.filter_map(stream).collect();
+            let streams: SmallVec<[Stream; 4]> = tracks.filter_map(stream).collect();
+            self.stages[index].streams = self.streams.len()..self.streams.len() + streams.len();
+            self.streams.extend(streams);
         }
     }
 }

@@ -4,6 +4,7 @@ use super::Worker;
 use super::code::Action;
 use crate::cpu::jobs::ORDERED_COLUMNS;
 use crate::cpu::moves;
+use crate::cpu::prefetch::Stream;
 use crate::cpu::streaming::{self, LINE_BYTES};
 
 impl Worker<'_> {
@@ -39,15 +40,17 @@ impl Worker<'_> {
                 let pixels = stage.strip_pixels.min(width - done);
                 let (count, is_last) = (pixels * packed, done + pixels == width);
                 let is_idle = self.mask.is_some_and(|mask| moves::is_all_zero(level, *operands.add(mask), pixels));
-                for (position, instruction) in
-                    instructions[..if is_idle { 0 } else { instructions.len() }].iter().enumerate()
-                {
-                    if !stage.streams.is_empty() {
-                        let share = stage.strip_pixels.min(width).div_ceil(instructions.len());
-                        let (row, next) = if is_last { (row + 1, 0) } else { (row, done + pixels) };
-                        let column = stage.columns.start + (next + position * share) as isize;
-                        stage.streams.iter().for_each(|stream| stream.prefetch(row, column, share));
+                for stream in &mut self.streams[stage.streams.clone()] {
+                    let (start, strip) = (stage.columns.start, stage.strip_pixels.min(width));
+                    match (self.stages.len() > 1, is_last) {
+                        (true, _) if done > 0 => {}
+                        (true, _) => stream.aim(row + 1, start, width),
+                        (false, true) => stream.aim(row + 1, start, strip),
+                        (false, false) => stream.aim(row, start + (done + pixels) as isize, strip),
                     }
+                }
+                for instruction in if is_idle { &[] } else { instructions } {
+                    self.streams.iter_mut().for_each(Stream::advance);
                     let first = operands.add(instruction.operands.start);
                     let outputs = std::slice::from_raw_parts(first, instruction.outputs);
                     let (rest, input_count) = (first.add(outputs.len()), instruction.operands.len() - outputs.len());
