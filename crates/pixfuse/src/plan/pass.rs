@@ -293,6 +293,10 @@ impl Pass {
     /// Makes rows as long as memory allows.
     pub fn merge_rows(&mut self) {
         let merged = !self.has_windows() && !self.order_matters() && self.merge_into_columns(ROWS);
+        if merged {
+            // One row is left. With its old stride, a load could be taken for a transposed one of the old size.
+            self.layouts().for_each(|(layout, _)| layout.strides[ROWS] = 0);
+        }
         if merged && self.only_stores() && !self.has_samplers() {
             self.merge_into_columns(BATCH);
         }

@@ -1,6 +1,6 @@
 use crate::array::Array;
-use crate::harness::{Cases, TUNED, Tolerance};
-use pixfuse::{Border, DType, Flip, Image, Margins, Rotation, Shape};
+use crate::harness::{Cases, TUNED, Tolerance, assert_same_bits, devices, placed, usually};
+use pixfuse::{Border, DType, Flip, Image, Margins, Rect, Rotation, Shape};
 
 const CHANNELS: &[usize] = &[1, 2, 3, 4, 5];
 pub const BORDERS: [Border; 5] =
@@ -42,6 +42,20 @@ fn flips_and_turns() {
                 Rotation::Anticlockwise90 => Array::new(turned, dtype, |[n, y, x, c]| a.at([n, x, cols - 1 - y, c])),
             };
             cases.check(&format!("{rotation:?}"), &[&a], &want, Tolerance::EXACT, |x| x[0].rotate(rotation));
+        }
+    }
+}
+
+/// The planner folds the rows and the batch of these into columns.
+#[test]
+fn single_pixels_rows_and_columns_of_a_batch() {
+    let a = Cases::new().uniform([3, 5, 9, 1], DType::U8, 0.0, 255.0);
+    for (device, style) in devices().into_iter().flat_map(|device| (1..8).map(move |style| (device, style))) {
+        for [height, width] in [[1, 1], [1, 9], [5, 1]] {
+            let part = placed(&a, device, style).crop(Rect { x: 0, y: 0, width, height }).unwrap();
+            let got = usually(|| Array::of(&part.add(1.0).unwrap()).unwrap());
+            let want = Array::new([3, height, width, 1], a.dtype, |at| (a.at(at) + 1.0).min(255.0));
+            assert_same_bits(&format!("{height}x{width} of view {style} on {device}"), &got, &want);
         }
     }
 }
