@@ -194,7 +194,7 @@ fn nanoseconds(program: &Program) -> f64 {
     for step in pass.steps.iter().rev() {
         let scale = scales[step.frame];
         match &step.kind {
-            Kind::Load(_) => time += scale * NANOSECONDS_PER_BYTE * (step.planes * step.dtype.size()) as f64,
+            Kind::Load(_) => time += scale * NANOSECONDS_PER_BYTE * step.loaded_bytes() as f64,
             Kind::Filter { .. } => scales[pass.steps[step.inputs[0].step()].frame] = scale,
             Kind::Resample { footprints, .. } => {
                 let outputs = footprints.extent / footprints.items;

@@ -453,7 +453,7 @@ impl<'a> Program<'a> {
                 (0, if index == 0 { stored_bytes(pass) } else { 0 }, self.stages[index].windows.clone());
             for &own in &self.stages[index].steps {
                 let step = &pass.steps[own];
-                (cost, bytes) = (cost + step.cost(), bytes + loaded_bytes(step));
+                (cost, bytes) = (cost + step.cost(), bytes + step.loaded_bytes());
                 aimed.extend(step.is_transposed_load(pass.packed).then_some(own));
             }
             let stage = &mut self.stages[index];
@@ -504,7 +504,7 @@ impl<'a> Program<'a> {
         }
         self.scratch_bytes_per_pixel = total;
         let loads =
-            steps.iter().enumerate().filter(|(index, _)| !self.is_uniform(*index)).map(|(_, step)| loaded_bytes(step));
+            steps.iter().enumerate().filter(|(index, _)| !self.is_uniform(*index)).map(|(_, step)| step.loaded_bytes());
         let widest = loads.fold(stored_bytes(self.pass), usize::max) * self.pass.packed;
         let fitting =
             (STRIP_BYTES / total.max(1)).min(if self.streams { BURST_BYTES / widest.max(1) } else { usize::MAX });
@@ -515,11 +515,6 @@ impl<'a> Program<'a> {
 }
 
 /// For each element of the pass.
-fn loaded_bytes(step: &Step) -> usize {
-    if matches!(step.kind, Kind::Load(_)) { step.planes * step.dtype.size() } else { 0 }
-}
-
-/// For each element of the pass.
 fn stored_bytes(pass: &Pass) -> usize {
     let stores = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store));
     stores.map(|sink| sink.planes.len() * pass.dtype(sink.planes[0]).size()).sum()
@@ -527,7 +522,7 @@ fn stored_bytes(pass: &Pass) -> usize {
 
 /// Where reads are most of the traffic, streaming measured slower.
 fn repays_streaming(pass: &Pass) -> bool {
-    let (loaded, stored) = (pass.steps.iter().map(loaded_bytes).sum::<usize>(), stored_bytes(pass));
+    let (loaded, stored) = (pass.steps.iter().map(Step::loaded_bytes).sum::<usize>(), stored_bytes(pass));
     let has_planes = pass.steps.iter().any(|step| step.planes > 1);
     elements(pass.extent) * pass.packed * (loaded + stored) >= STREAMED_FROM_BYTES
         && (stored >= loaded || has_planes)

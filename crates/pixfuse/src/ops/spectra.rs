@@ -131,7 +131,7 @@ formula! {
         complex_product(parts, sign)
     }
 
-        /// Takes the cell before, the cell itself and the one after, of each spectrum. `role` is 0 for a cell that is real
+    /// Takes the cell before, the cell itself and the one after, of each spectrum. `role` is 0 for a cell that is real
     /// by itself, 1 for a real part and 2 for an imaginary one.
     PackedProduct[F: Float] "mul_spectrums" cost 20 |(([a, b, c], [d, e, f]), role): (([F; 3], [F; 3]), u8), sign: f64| -> F {
         let first = role.eq(1);

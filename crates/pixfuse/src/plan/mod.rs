@@ -347,11 +347,9 @@ impl Planner<'_> {
             costs[step.entry] = step.cost() / step.planes;
         }
         let (computed, dims) = (self.computed(flat, tasks), self.snapshot[tasks[0].value].dims());
+        let all_loaded: usize = flat.pass.steps.iter().map(pass::Step::loaded_bytes).sum();
+        let size = |id: EntryId| self.snapshot[id].node.dtype.size();
         // The bytes that are loaded for each element of an entry.
-        let loads = flat.pass.steps.iter().filter(|step| matches!(step.kind, Kind::Load(_)));
-        let (all_loaded, size) = (loads.map(|step| step.planes * step.dtype.size()).sum::<usize>(), |id: EntryId| {
-            self.snapshot[id].node.dtype.size()
-        });
         let mut loaded: Vec<usize> =
             (0..count).map(|id| if self.status[id] == Status::Stored { size(id) } else { 0 }).collect();
         let mut kept = Vec::new();

@@ -363,6 +363,11 @@ impl Step {
         }
     }
 
+    /// The bytes that it loads for each element of its frame, if it is a load.
+    pub fn loaded_bytes(&self) -> usize {
+        if matches!(self.kind, Kind::Load(_)) { self.planes * self.dtype.size() } else { 0 }
+    }
+
     /// Whether this load gives one element for all the channels of the pass.
     pub fn repeats_over_channels(&self) -> bool {
         matches!(&self.kind, Kind::Load(access) if access.layout.strides[CHANNELS] == 0)
