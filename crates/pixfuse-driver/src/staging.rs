@@ -33,6 +33,8 @@ pub fn set_host_copy(copy: fn(&mut [u8], &[u8])) {
 
 pub(crate) struct Staging {
     small: Mutex<Ring>,
+    /// For small downloads, which wait for the queue while they hold it.
+    small_down: Mutex<Ring>,
     /// Two, so that one thread can upload while another downloads.
     large: [Mutex<Ring>; 2],
 }
@@ -40,7 +42,11 @@ pub(crate) struct Staging {
 impl Staging {
     pub fn new() -> Staging {
         let ring = |slot_bytes| Mutex::new(Ring { slot_bytes, slots: Vec::new(), current: 0, used_bytes: 0 });
-        Staging { small: ring(SMALL_SLOT_BYTES), large: [LARGE_SLOT_BYTES; 2].map(ring) }
+        Staging {
+            small: ring(SMALL_SLOT_BYTES),
+            small_down: ring(SMALL_SLOT_BYTES),
+            large: [LARGE_SLOT_BYTES; 2].map(ring),
+        }
     }
 
     pub fn upload(&self, backend: &dyn Backend, from: &[u8], to: Memory) -> Result<()> {
@@ -57,9 +63,15 @@ impl Staging {
     }
 
     pub fn download(&self, backend: &dyn Backend, from: Memory, offset: usize, to: &mut [u8]) -> Result<()> {
-        if to.len() > SMALL_TRANSFER_BYTES
-            && let Some(done) =
-                self.with_large_ring(backend, |ring, copy| ring.download(backend, from, offset, to, copy))
+        if to.len() <= SMALL_TRANSFER_BYTES {
+            if let Ok(mut ring) = self.small_down.try_lock()
+                && ring.pin(backend)
+                && std::env::var_os("K_PAGEABLE").is_none()
+            {
+                return ring.download(backend, from, offset, to, <[u8]>::copy_from_slice);
+            }
+        } else if let Some(done) =
+            self.with_large_ring(backend, |ring, copy| ring.download(backend, from, offset, to, copy))
         {
             return done;
         }

@@ -3,8 +3,8 @@
 use crate::graph::Window;
 use crate::plan::Objection;
 
-use crate::plan::pass::{Access, Kind, Pass, Plane, SinkKind, Step};
-use crate::shape::{CHANNELS, COLS};
+use crate::plan::pass::{Access, Kind, Pass, Plane, Sink, SinkKind, Step};
+use crate::shape::{CHANNELS, COLS, ROWS};
 use pixfuse_driver::DeviceInfo;
 use std::hash::{Hash, Hasher};
 
@@ -13,9 +13,14 @@ const THREADS: usize = 256;
 /// The widest load or store of one thread.
 const VECTOR_BYTES: usize = 16;
 
-/// In a tiled kernel a row of threads is this wide, and each thread gives this many pixels of a row.
-pub(super) const TILE_LANES: usize = 16;
-pub(super) const TILE_PIXELS: usize = 4;
+/// In a tiled kernel a row of threads is this wide, and each thread gives at least this many pixels of a row.
+const TILE_LANES: usize = 16;
+const TILE_PIXELS: usize = 4;
+
+pub(super) fn knob(name: &str, default: usize) -> usize {
+    static ON: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("KNOBS").is_ok());
+    if *ON { std::env::var(name).map_or(default, |text| text.parse().unwrap()) } else { default }
+}
 
 /// Tiles below this leave room for several groups on a multiprocessor.
 const PREFERRED_LOCAL_BYTES: usize = 24 << 10;
@@ -23,6 +28,14 @@ const PREFERRED_LOCAL_BYTES: usize = 24 << 10;
 /// A thread's unrolled work, in units of `Formula::COST`, above which compiling takes longer than it is worth.
 const MAX_UNROLLED_COST: usize = 1600;
 const MAX_UNROLLED_TAPS: usize = 128;
+
+/// Cheaper work is unrolled over several rows too. Their loads are then in flight together, and their taps overlap.
+const MAX_BLOCK_COST: usize = 1000;
+const MAX_BLOCK_ROWS: usize = 8;
+
+/// A thread that enlarges keeps up to this many source rows in registers, while it walks down so many of its own.
+const MAX_HELD_TAPS: usize = 4;
+const ROWS_WHEN_HOLDING: usize = 8;
 
 /// Up to this many weights are kernel arguments, which take no registers, on a device with room for them.
 const MAX_WEIGHT_ARGUMENTS: usize = 81;
@@ -32,8 +45,11 @@ pub(super) const MAX_UNROLLED_RESAMPLE_TAPS: usize = 8;
 /// Recomputing a filter around each tile may add this much to the cost of a pixel; a second kernel costs about the same.
 const MAX_HALO_COST: usize = 48;
 
-/// Tables and histograms up to this size live in local memory.
+/// Tables up to this size live in local memory.
 pub(super) const LOCAL_ENTRIES: usize = 256;
+
+/// The counts that a histogram may keep there, for all its planes.
+const LOCAL_COUNTS: usize = 2048;
 
 /// What kernels may use.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -92,13 +108,15 @@ impl Run {
 }
 
 /// A plane in local memory: the group's tile and a halo around it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub(super) struct Tile {
     /// An apron, or a transposed load.
     pub plane: Plane,
     pub halo: [usize; 2],
     /// The number of tiles that must be filled, one after another, before this one.
     pub depth: usize,
+    /// Of one pixel, from memory and earlier tiles.
+    pub cost: usize,
 }
 
 pub(super) struct Design {
@@ -107,6 +125,12 @@ pub(super) struct Design {
     pub pixels: usize,
     /// Rows that each thread gives from one filling of the tiles.
     pub rows: usize,
+    /// How many of those it works on at once.
+    pub block_rows: usize,
+    /// Whether its runs are unrolled even where they cannot move as vectors.
+    pub unrolls_unaligned: bool,
+    /// The resampler of rows whose taps stay in registers from one row to the next.
+    pub held: Option<usize>,
     /// Whether the rows of threads are [`TILE_LANES`] wide, rather than as wide as suits the image.
     pub fixed_lanes: bool,
     pub tiles: Vec<Tile>,
@@ -120,6 +144,23 @@ impl Design {
             // The window outgrows local memory, so its taps read global memory.
             design.tiles.clear();
         }
+        let cost = design.pixels * cost_of(pass, pass.sinks.iter().flat_map(|sink| &sink.planes), &design.tiles);
+        // A float sum visits its pixels in one order, whatever was fused into the pass.
+        if pass.order_matters() {
+            return design;
+        }
+        if design.tiles.is_empty() {
+            design.held = held_resampler(pass).filter(|_| knob("K_HELD", 8) > 0);
+            design.rows = match design.held {
+                Some(_) => knob("K_HELD", ROWS_WHEN_HOLDING),
+                None if pass.has_windows() => rows_that_fit(cost, knob("K_RESROWS", 4)),
+                None => 1,
+            };
+        }
+        if design.held.is_none() {
+            design.block_rows = rows_that_fit(cost, design.rows);
+        }
+        design.unrolls_unaligned = design.pixels > 1 && design.block_rows * cost <= knob("K_UNAL", MAX_BLOCK_COST / 2);
         design
     }
 
@@ -127,8 +168,17 @@ impl Design {
         let tiles = tiles(pass);
         let fixed_lanes = !tiles.is_empty() || pass.order_matters();
         let pixels = if fixed_lanes { TILE_PIXELS } else { pixels_per_thread(pass) };
-        let rows = if tiles.is_empty() { 1 } else { 4 };
-        let mut design = Design { capabilities, pixels, rows, fixed_lanes, tiles, in_place };
+        let rows = if tiles.is_empty() { 1 } else { knob("K_ROWS", 4) };
+        let (block_rows, unrolls_unaligned, held) = (1, false, None);
+        let mut design =
+            Design { capabilities, pixels, rows, block_rows, unrolls_unaligned, held, fixed_lanes, tiles, in_place };
+        let is_light = pass.steps.iter().map(Step::cost).sum::<usize>() <= knob("K_LIGHT", 64);
+        if !design.tiles.is_empty() && is_light && !pass.order_matters() && widest_element(pass) <= 2 {
+            design.pixels = 2 * TILE_PIXELS;
+            if design.local_bytes(pass) > design.room_for(design.rows) {
+                design.pixels = TILE_PIXELS;
+            }
+        }
         while design.rows > 1 && design.local_bytes(pass) > design.room_for(design.rows) {
             design.rows /= 2;
         }
@@ -136,13 +186,21 @@ impl Design {
     }
 
     fn room_for(&self, rows: usize) -> usize {
-        self.capabilities.local_bytes.min(if rows > 2 { PREFERRED_LOCAL_BYTES } else { usize::MAX })
+        self.capabilities.local_bytes.min(if rows > 2 { knob("K_LOCAL", PREFERRED_LOCAL_BYTES) } else { usize::MAX })
     }
 
     /// The groups that should fit on a multiprocessor, which limits each thread's registers. Left alone, the compiler
     /// spends them on a resampler's tables and then has too few threads to hide its loads.
     pub fn resident_groups(&self, pass: &Pass) -> usize {
-        if pass.has_windows() && self.tiles.is_empty() { 4 } else { 2 }
+        knob("K_RES", if pass.has_windows() && self.tiles.is_empty() && self.held.is_none() { 4 } else { 2 })
+    }
+
+    /// How many rows of a run a thread fills at once, so that few threads of the group go round twice.
+    pub fn fill_rows(&self, tiles: &[Tile]) -> usize {
+        let (rows, side_by_side) = (self.tile_extent(tiles[0].halo)[0], self.runs(tiles[0].halo));
+        let each = rows.div_ceil((self.capabilities.threads / side_by_side).max(1));
+        let cost = self.pixels * tiles.iter().map(|tile| tile.cost).sum::<usize>();
+        each.div_ceil(each.div_ceil((knob("K_FILL", MAX_BLOCK_COST) / cost.max(1)).clamp(1, MAX_BLOCK_ROWS)))
     }
 
     pub fn lanes(&self) -> usize {
@@ -157,17 +215,22 @@ impl Design {
 
     /// The columns that a tile keeps on each side: its halo, in whole runs.
     pub fn margin(&self, halo: [usize; 2]) -> usize {
-        halo[1].next_multiple_of(TILE_PIXELS)
+        halo[1].next_multiple_of(self.pixels)
+    }
+
+    /// The runs in a row of a tile.
+    pub fn runs(&self, halo: [usize; 2]) -> usize {
+        self.lanes() + 2 * self.margin(halo) / self.pixels
     }
 
     /// Elements from one row of a tile to the next: whole runs for wide reads, and odd in those for the banks.
     pub fn pitch(&self, halo: [usize; 2]) -> usize {
-        ((self.lanes() + 2 * self.margin(halo) / TILE_PIXELS) | 1) * TILE_PIXELS
+        (self.runs(halo) | 1) * self.pixels
     }
 
     /// The elements of a tile. Runs in the margins of later tiles read up to a run past either end of a row.
     pub fn tile_elements(&self, halo: [usize; 2]) -> usize {
-        self.tile_extent(halo)[0] * self.pitch(halo) + 2 * TILE_PIXELS
+        self.tile_extent(halo)[0] * self.pitch(halo) + 2 * self.pixels
     }
 
     fn local_bytes(&self, pass: &Pass) -> usize {
@@ -175,9 +238,8 @@ impl Design {
         let tables =
             pass.steps.iter().filter(|step| matches!(step.kind, Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. }));
         let sinks = pass.sinks.iter().map(|sink| match sink.kind {
-            SinkKind::Histogram { bins: ..=LOCAL_ENTRIES } => sink.planes.len() * LOCAL_ENTRIES * 4,
-            SinkKind::Reduce(kernel) => self.capabilities.threads * kernel.total.size(),
-            _ => 0,
+            SinkKind::Reduce(kernel) => self.capabilities.threads * kernel.total.size() * sink.planes.len(),
+            _ => local_bins(sink).map_or(0, |bins| sink.planes.len() * bins * 4),
         });
         self.tiles.iter().map(tile).chain(tables.map(|step| LOCAL_ENTRIES * step.dtype.size())).chain(sinks).sum()
     }
@@ -226,7 +288,16 @@ impl Design {
                 }
             }
         }
-        (self.pixels, self.rows).hash(key);
+        (self.pixels, self.rows, self.block_rows, self.unrolls_unaligned, self.held, &self.tiles).hash(key);
+        (
+            self.resident_groups(pass),
+            knob("K_FILL", 0),
+            knob("K_WORDS", 1),
+            knob("K_COMPOSE", 1),
+            knob("K_I2F", 1),
+            knob("K_OFC", 0),
+        )
+            .hash(key);
         for sink in &pass.sinks {
             (std::mem::discriminant(&sink.kind), &sink.planes).hash(key);
             match sink.kind {
@@ -234,7 +305,7 @@ impl Design {
                     Run::of(&sink.target, sink.planes.len(), pass.dtype(sink.planes[0]).size()).hash(key)
                 }
                 SinkKind::Reduce(kernel) => kernel.id.hash(key),
-                SinkKind::Histogram { bins } => (bins <= LOCAL_ENTRIES).hash(key),
+                SinkKind::Histogram { .. } => local_bins(sink).hash(key),
             }
         }
         std::mem::take(&mut key.0)
@@ -275,19 +346,72 @@ impl Hasher for Key {
     }
 }
 
+/// The bins that a histogram has in local memory, if it fits there.
+pub(super) fn local_bins(sink: &Sink) -> Option<usize> {
+    let SinkKind::Histogram { bins } = sink.kind else { return None };
+    [LOCAL_ENTRIES, LOCAL_COUNTS / sink.planes.len()].into_iter().find(|&room| bins <= room)
+}
+
+/// The work for one pixel of `planes`, given the tiles that are ready.
+fn cost_of<'p>(pass: &Pass, planes: impl IntoIterator<Item = &'p Plane>, ready: &[Tile]) -> usize {
+    let mut times = vec![0usize; pass.steps.len()];
+    planes.into_iter().for_each(|plane| times[plane.step()] = 1);
+    let mut total = 0usize;
+    for (index, step) in pass.steps.iter().enumerate().rev() {
+        if ready.iter().all(|tile| tile.plane.step() != index) {
+            let is_untiled = |input: &Plane| ready.iter().all(|tile| tile.plane != *input);
+            let (own, each) = match &step.kind {
+                Kind::Resample { footprints, .. } => {
+                    let taps = footprints.taps.min(MAX_UNROLLED_RESAMPLE_TAPS + 1);
+                    (4 * taps, taps)
+                }
+                Kind::Filter { window, .. } if is_untiled(&step.inputs[0]) => (step.cost(), window.taps.len()),
+                _ => (step.cost(), 1),
+            };
+            total = total.saturating_add(times[index].saturating_mul(own));
+            let behind = times[index].saturating_mul(each);
+            step.inputs.iter().for_each(|input| times[input.step()] = times[input.step()].max(behind));
+        }
+    }
+    total.min(MAX_UNROLLED_COST)
+}
+
+/// The most rows, up to the power of two `most`, that are worth unrolling at this cost for each.
+fn rows_that_fit(cost: usize, most: usize) -> usize {
+    1 << (knob("K_BLOCK", MAX_BLOCK_COST) / cost.max(1)).clamp(1, most).ilog2()
+}
+
+/// The last resampler with weights, and the axis of the pass that it runs along.
+fn last_fold(pass: &Pass) -> Option<(usize, usize)> {
+    pass.steps.iter().enumerate().rev().find_map(|(index, step)| match step.kind {
+        Kind::Resample { call: Some(_), output, .. } => Some((index, output.from as usize)),
+        _ => None,
+    })
+}
+
+/// Rows go last only when they are enlarged, so neighbouring ones share most of their taps.
+fn held_resampler(pass: &Pass) -> Option<usize> {
+    let (index, _) = last_fold(pass).filter(|&(index, axis)| axis == ROWS && pass.steps[index].frame == 0)?;
+    let has_few_taps =
+        matches!(&pass.steps[index].kind, Kind::Resample { footprints, .. } if footprints.taps <= MAX_HELD_TAPS);
+    has_few_taps.then(|| owner_of_arguments(pass, index))
+}
+
+/// Among those that the pass itself loads and gives.
+fn widest_element(pass: &Pass) -> usize {
+    let loads =
+        pass.steps.iter().filter(|step| step.frame == 0 && matches!(step.kind, Kind::Load(_))).map(|step| step.dtype);
+    loads.chain(pass.sinks.iter().map(|sink| pass.dtype(sink.planes[0]))).map(|dtype| dtype.size()).max().unwrap_or(1)
+}
+
 fn pixels_per_thread(pass: &Pass) -> usize {
     // Scattered reads cost by the cache lines that a warp touches, so its threads should take neighbouring pixels.
-    let last_fold = pass.steps.iter().rev().find(|step| matches!(step.kind, Kind::Resample { call: Some(_), .. }));
-    let shrinks = last_fold
-        .is_some_and(|step| matches!(step.kind, Kind::Resample { output, .. } if output.from as usize == COLS));
+    let shrinks = last_fold(pass).is_some_and(|(_, axis)| axis == COLS);
     let warps = pass.steps.iter().any(|step| matches!(&step.kind, Kind::Sample { sampler, .. } if sampler.side > 1));
     if warps || shrinks {
         return 1;
     }
-    let loads =
-        pass.steps.iter().filter(|step| step.frame == 0 && matches!(step.kind, Kind::Load(_))).map(|step| step.dtype);
-    let widest = loads.chain(pass.sinks.iter().map(|sink| pass.dtype(sink.planes[0]))).map(|dtype| dtype.size()).max();
-    let mut pixels = VECTOR_BYTES / widest.unwrap_or(1);
+    let mut pixels = knob("K_VEC", VECTOR_BYTES) / widest_element(pass);
     let cost: usize =
         pass.steps.iter().map(|step| if matches!(step.kind, Kind::Resample { .. }) { 64 } else { step.cost() }).sum();
     while pixels > 1 && pixels * cost > MAX_UNROLLED_COST {
@@ -304,12 +428,14 @@ fn tiles(pass: &Pass) -> Vec<Tile> {
     if !pass.steps.iter().any(is_tile) {
         return Vec::new();
     }
-    let (halos, mut depths, mut tiles) = (pass.halos(), vec![0; pass.steps.len()], Vec::new());
+    let (halos, mut depths, mut tiles) = (pass.halos(), vec![0; pass.steps.len()], Vec::<Tile>::new());
     for (index, step) in pass.steps.iter().enumerate() {
         let depth = step.inputs.iter().map(|input| depths[input.step()]).max().unwrap_or(0);
         depths[index] = depth + usize::from(is_tile(step));
         let planes = (0..step.planes).map(|plane| Plane { step: index as u32, index: plane as u32 });
-        tiles.extend(planes.filter(|_| is_tile(step)).map(|plane| Tile { plane, halo: halos[index], depth }));
+        for plane in planes.filter(|_| is_tile(step)) {
+            tiles.push(Tile { plane, halo: halos[index], depth, cost: cost_of(pass, [&plane], &tiles) });
+        }
     }
     tiles.sort_by_key(|tile| tile.depth);
     tiles

@@ -12,6 +12,7 @@ const SPELLINGS: &[[&str; 3]] = &[
     ["FUNCTION", "static inline __attribute__((always_inline))", "static __device__ __forceinline__"],
     ["GLOBAL", "__global", ""],
     ["LOCAL", "__local __attribute__((aligned(16)))", "__shared__ __align__(16)"],
+    ["IN_LOCAL", "__local", ""],
     ["RESTRICT", "restrict", "__restrict__"],
     ["BARRIER", "barrier(CLK_LOCAL_MEM_FENCE)", "__syncthreads()"],
     ["THREAD", "(int)get_local_id(0)", "(int)threadIdx.x"],
@@ -25,6 +26,7 @@ const SPELLINGS: &[[&str; 3]] = &[
     ["COUNT_ONES", "popcount", "__popc"],
     ["ATOMIC_ADD", "atomic_add", "atomicAdd"],
     ["NATIVE_EXP2", "native_exp2", "approximate_exp2"],
+    ["NEAREST_BYTE(x, portable)", "portable", "nearest_byte(x)"],
 ];
 
 const OPENCL: &str = "#pragma OPENCL FP_CONTRACT OFF\ntypedef long i64;\ntypedef ulong u64;\n";
@@ -41,6 +43,12 @@ static __device__ __forceinline__ float approximate_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
 }
+static __device__ __forceinline__ int nearest_byte(float x) {
+  unsigned y;
+  asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(y) : "f"(x));
+  __builtin_assume(y < 256);
+  return y;
+}
 "#;
 const CUDA_F64: &str =
     "typedef double f64;\n#define AS_F64 __longlong_as_double\n#define F64_BITS __double_as_longlong\n";
@@ -50,6 +58,7 @@ const NO_F64: &str = "typedef u64 f64;\n#define AS_F64\n#define F64_BITS\n";
 
 const SHARED: &str = r#"#define F64_FUNCTION FUNCTION
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
 #define NO_UNROLL _Pragma("unroll 1")
 typedef unsigned char u8;
 typedef signed char i8;
@@ -101,5 +110,11 @@ pub(super) fn prelude(api: Api, has_f64: bool) -> String {
         Api::Cuda => (2, CUDA, CUDA_F64),
     };
     let macros: String = SPELLINGS.iter().map(|row| format!("#define {} {}\n", row[0], row[column])).collect();
+    let macros = macros
+        + if super::design::knob("K_I2F", 1) == 1 {
+            "#define TO_FLOAT(a) (float)a\n"
+        } else {
+            "#define TO_FLOAT(a) (AS_FLOAT(a | 0x4b000000) - 8388608.0f)\n"
+        };
     [basics, if has_f64 { f64 } else { NO_F64 }, &macros, SHARED].concat()
 }

@@ -1,7 +1,7 @@
 //! How the threads of a launch cover the image.
 
 use super::arguments::GRID_NAMES;
-use super::design::{Design, LOCAL_ENTRIES};
+use super::design::{Design, LOCAL_ENTRIES, knob};
 use crate::plan::pass::{Kind, Pass, SinkKind};
 use crate::shape::{BATCH, CHANNELS, COLS, ROWS};
 
@@ -10,7 +10,7 @@ const ORDERED_ROWS: usize = 16;
 
 /// Groups go on to further rows, to spread their fixed costs, while at least this many remain to fill the device.
 const ENOUGH_GROUPS: usize = 2048;
-const MAX_REPEATS_FOR_TABLES: usize = 4;
+const MAX_REPEATS_FOR_STORES: usize = 4;
 const MAX_REPEATS_FOR_REDUCTIONS: usize = 32;
 
 /// A warp: threads of one row that reach memory together.
@@ -50,12 +50,12 @@ impl Grid {
             pass.steps.iter().any(|step| matches!(step.kind, Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. }));
         let most = match pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Store)) {
             false => MAX_REPEATS_FOR_REDUCTIONS,
-            true if has_local_table => MAX_REPEATS_FOR_TABLES,
-            true => 1,
+            true if has_local_table || pass.has_samplers() => knob("K_REP", MAX_REPEATS_FOR_STORES),
+            true => knob("K_REP", 1),
         };
         let repeats = match pass.order_matters() {
             true => ORDERED_ROWS / design.rows,
-            false => (across * down * outer / ENOUGH_GROUPS).clamp(1, most),
+            false => (across * down * outer / knob("K_GROUPS", ENOUGH_GROUPS)).clamp(1, most),
         };
         let groups = [across, down.div_ceil(repeats), outer];
         Grid { wrap_at, height, width, last_width, lanes, repeats, channels: pass.extent[CHANNELS], groups }

@@ -4,7 +4,11 @@ mod arguments;
 mod design;
 mod dialect;
 mod grid;
+mod resamplers;
+mod samplers;
 mod source;
+mod tiles;
+mod totals;
 mod values;
 
 pub(crate) use design::Capabilities;

@@ -4,7 +4,8 @@
 //! rows. Whole, aligned runs move as vectors; the rest go pixel by pixel.
 
 use super::arguments::{self, GRID_NAMES, Value};
-use super::design::{Design, LOCAL_ENTRIES, Run, Tile};
+use super::design::{Design, LOCAL_ENTRIES, Run, local_bins};
+use super::totals::global_bin;
 use super::values::{At, Writer, element, emit};
 use crate::DType;
 use crate::formula::ReduceKernel;
@@ -23,10 +24,7 @@ pub(super) fn write(pass: &Pass, design: &Design) -> String {
     emit!(writer, "const int top = ((first_tile_row + GROUP_Y) * repeats + repeat) * {lines} * {};", design.rows);
     writer.line("if (top >= height) break;");
     writer.fill_tiles();
-    emit!(writer, "NO_UNROLL for (int pass = 0; pass < {}; pass++) {{", design.rows);
-    emit!(writer, "const int y = top + pass * {lines} + (THREAD >> lane_shift);");
-    writer.row();
-    writer.line("}");
+    writer.rows();
     if !design.tiles.is_empty() {
         writer.line("BARRIER;");
     }
@@ -52,15 +50,11 @@ fn signature(pass: &Pass, design: &Design) -> String {
 }
 
 impl Writer<'_> {
-    fn for_each_entry(&mut self, statement: &str) {
-        emit!(
-            self,
-            "for (int i = THREAD; i < {LOCAL_ENTRIES}; i += {}) {statement};",
-            self.design.capabilities.threads
-        );
+    fn for_each_entry(&mut self, entries: usize, statement: &str) {
+        emit!(self, "for (int i = THREAD; i < {entries}; i += {}) {statement};", self.design.capabilities.threads);
     }
 
-    fn reducer(&mut self, kernel: &ReduceKernel) -> String {
+    pub fn reducer(&mut self, kernel: &ReduceKernel) -> String {
         self.function(kernel.id, kernel.name, kernel.c_functions)
     }
 
@@ -84,7 +78,11 @@ impl Writer<'_> {
                 Kind::Position(_) => emit!(self, "const i64 {name} = {};", origin(&name)),
                 Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. } => {
                     emit!(self, "LOCAL {} table{index}[{LOCAL_ENTRIES}];", step.dtype);
-                    self.for_each_entry(&format!("table{index}[i] = {}", self.table_entry(index, "i")));
+                    let position = self.inner_table(index).map_or("i".into(), |inner| self.table_entry(inner, "i"));
+                    self.for_each_entry(
+                        LOCAL_ENTRIES,
+                        &format!("table{index}[i] = {}", self.table_entry(index, &position)),
+                    );
                     uses_local = true;
                 }
                 _ => {}
@@ -106,16 +104,21 @@ impl Writer<'_> {
                             c_literal(kernel.part, (kernel.start)())
                         );
                     }
-                    SinkKind::Histogram { bins: ..=LOCAL_ENTRIES } => {
-                        emit!(self, "LOCAL u32 counts{index}_{plane}[{LOCAL_ENTRIES}];");
-                        self.for_each_entry(&format!("counts{index}_{plane}[i] = 0"));
+                    _ if let Some(bins) = local_bins(sink) => {
+                        emit!(self, "LOCAL u32 counts{index}_{plane}[{bins}];");
+                        self.for_each_entry(bins, &format!("counts{index}_{plane}[i] = 0"));
                         uses_local = true;
                     }
                     _ => {}
                 }
             }
             if let SinkKind::Reduce(kernel) = sink.kind {
-                emit!(self, "LOCAL {} totals{index}[{}];", kernel.total, design.capabilities.threads);
+                emit!(
+                    self,
+                    "LOCAL {} totals{index}[{}];",
+                    kernel.total,
+                    sink.planes.len() * design.capabilities.threads
+                );
             }
         }
         if uses_local {
@@ -123,74 +126,8 @@ impl Writer<'_> {
         }
     }
 
-    fn fill_tiles(&mut self) {
-        let (pass, design) = (self.pass, self.design);
-        // Tiles with the same of these are filled by one loop, which shares their loads and their arithmetic.
-        let kind = |tile: &Tile| {
-            let step = &pass.steps[tile.plane.step()];
-            (tile.halo, step.frame, if let Kind::Apron(apron) = &step.kind { apron.border } else { None })
-        };
-        for level in design.tiles.chunk_by(|a, b| a.depth == b.depth) {
-            let mut rest = level.to_vec();
-            while let Some(first) = rest.first().copied() {
-                let group: Vec<Tile> = rest.extract_if(.., |tile| kind(tile) == kind(&first)).collect();
-                if kind(&first).2.is_some() { self.fill_aprons(&group) } else { self.fill_transposed(&group) }
-            }
-            self.line("BARRIER;");
-            self.filled.extend(level);
-        }
-    }
-
-    /// Writes tiles of one frame, border and halo at a position that may be outside the image.
-    fn fill_bordered(&mut self, tiles: &[Tile]) {
-        let planes: Vec<Plane> = tiles.iter().map(|tile| tile.plane).collect();
-        for (&tile, value) in tiles.iter().zip(self.bordered(&planes, "y", "x", Some(tiles[0].halo))) {
-            emit!(self, "{} = {value};", self.in_tile(tile, "y", "x"));
-        }
-    }
-
-    /// Runs down the tiles, so that neighbouring threads read neighbouring memory.
-    fn fill_transposed(&mut self, tiles: &[Tile]) {
-        let ([rows, cols], [down, across]) = (self.design.tile_extent(tiles[0].halo), tiles[0].halo);
-        emit!(self, "for (u32 i = THREAD; i < {}; i += {}) {{", rows * cols, self.design.capabilities.threads);
-        emit!(self, "const int y = top - {down} + (int)(i % {rows}), x = left - {across} + (int)(i / {rows});");
-        self.fill_bordered(tiles);
-        self.line("}");
-    }
-
-    /// Fills tiles run by run. Only a run that crosses an edge of the image has to find its border.
-    fn fill_aprons(&mut self, tiles: &[Tile]) {
-        let (design, halo, frame) = (self.design, tiles[0].halo, self.pass.steps[tiles[0].plane.step()].frame);
-        let (pixels, margin) = (design.pixels, design.margin(halo));
-        let (rows, runs) = (design.tile_extent(halo)[0], design.lanes() + 2 * margin / pixels);
-        emit!(self, "NO_UNROLL for (u32 i = THREAD; i < {}; i += {}) {{", rows * runs, design.capabilities.threads);
-        emit!(
-            self,
-            "const int y = top - {} + (int)(i / {runs}), first = left - {margin} + (int)(i % {runs}) * {pixels};",
-            halo[0]
-        );
-        let (frame, is_own_frame) = (format!("frame{frame}"), frame == 0);
-        let is_inside = format!(
-            "y >= {frame}_top && y < {frame}_bottom && first >= {frame}_left && first + {pixels} <= {frame}_right"
-        );
-        emit!(self, "if ({}{is_inside}) {{", if is_own_frame { "aligned && " } else { "" });
-        self.run_of_pixels(|writer| {
-            let at = At { y: "y".into(), x: "x".into(), halo: Some(halo), in_run: is_own_frame };
-            for &tile in tiles {
-                let value = writer.value(tile.plane, &at);
-                emit!(writer, "{} = {value};", writer.in_tile(tile, "y", "x"));
-            }
-        });
-        self.line("} else {");
-        emit!(self, "NO_UNROLL for (int x = first; x < first + {pixels}; x++) {{");
-        self.fill_bordered(tiles);
-        self.line("}");
-        self.line("}");
-        self.line("}");
-    }
-
     /// Writes `body` for each pixel `k`, in column `x`, of a run from `first`, after the vector loads that it needs.
-    fn run_of_pixels(&mut self, body: impl FnOnce(&mut Self)) {
+    pub fn run_of_pixels(&mut self, body: impl FnOnce(&mut Self)) {
         let (pass, pixels, before_loop) = (self.pass, self.design.pixels, self.body.len());
         emit!(self, "UNROLL for (int k = 0; k < {pixels}; k++) {{");
         self.line("const int x = first + k;");
@@ -210,12 +147,52 @@ impl Writer<'_> {
         self.body += &pixel_loop;
     }
 
-    /// The thread's pixels of row `y`.
-    fn row(&mut self) {
-        let (pass, pixels) = (self.pass, self.design.pixels);
-        self.line("const int row_width = y < height - 1 ? width : y < height ? last_width : 0;");
+    /// The thread's pixels of the tile, a block of rows at a time.
+    fn rows(&mut self) {
+        let (pass, &Design { pixels, rows, block_rows, .. }) = (self.pass, self.design);
+        let row_width = |y: &str| format!("({y} < height - 1 ? width : {y} < height ? last_width : 0)");
         emit!(self, "const int first = left + lane * {pixels};");
-        emit!(self, "if (aligned && first + {pixels} <= row_width) {{");
+        self.declare_held_rows();
+        emit!(self, "NO_UNROLL for (int block = 0; block < {rows}; block += {block_rows}) {{");
+        match pass.order_matters() {
+            true => emit!(
+                self,
+                "const int upper = top + block * {} + (THREAD >> lane_shift);",
+                self.design.capabilities.threads / self.design.lanes()
+            ),
+            false => emit!(self, "const int upper = top + (THREAD >> lane_shift) * {rows} + block;"),
+        }
+        emit!(self, "const int whole_width = {};", row_width(&format!("upper + {}", block_rows - 1)));
+        emit!(self, "if (aligned && first + {pixels} <= whole_width) {{");
+        emit!(self, "UNROLL for (int row = 0; row < {block_rows}; row++) {{");
+        self.line("const int y = upper + row;");
+        self.refresh_held_rows();
+        self.run_in_vectors();
+        self.line("}");
+        // Without vectors, neighbouring threads should take neighbouring pixels, unless that would reorder a float sum.
+        let apart = |k: &str| format!("left + lane + (({k}) << lane_shift)");
+        let (each, column) =
+            (format!("for (int k = 0; k < {}; k++) {{", block_rows * pixels), format!("k & {}", pixels - 1));
+        let y = format!("upper + (k >> {})", pixels.ilog2());
+        if self.design.unrolls_unaligned {
+            emit!(self, "}} else if (!aligned && {} < whole_width) {{", apart(&(pixels - 1).to_string()));
+            emit!(self, "UNROLL {each}");
+            emit!(self, "const int y = {y}, x = {};", apart(&column));
+            self.pixel(false);
+            self.line("}");
+        }
+        self.line("} else {");
+        emit!(self, "NO_UNROLL {each}");
+        let is_together = if pass.order_matters() { "true" } else { "aligned" };
+        emit!(self, "const int y = {y}, x = {is_together} ? first + ({column}) : {};", apart(&column));
+        emit!(self, "if (x < {}) {{", row_width("y"));
+        self.pixel(false);
+        (0..4).for_each(|_| self.line("}"));
+    }
+
+    /// The thread's run of row `y`, whole and aligned.
+    fn run_in_vectors(&mut self) {
+        let (pass, pixels) = (self.pass, self.design.pixels);
         let stores: Vec<_> = pass
             .sinks
             .iter()
@@ -233,18 +210,6 @@ impl Writer<'_> {
         for (index, sink, run) in stores {
             self.move_words(&format!("out{index}"), run, sink.planes.len(), pass.dtype(sink.planes[0]), true);
         }
-        self.line("} else {");
-        emit!(self, "NO_UNROLL for (int k = 0; k < {pixels}; k++) {{");
-        // Without vectors, neighbouring threads should take neighbouring pixels, unless that would reorder a float sum.
-        match pass.order_matters() {
-            true => self.line("const int x = first + k;"),
-            false => self.line("const int x = aligned ? first + k : left + lane + (k << lane_shift);"),
-        }
-        self.line("if (x < row_width) {");
-        self.pixel(false);
-        self.line("}");
-        self.line("}");
-        self.line("}");
     }
 
     fn vector_run(&self, sink: &Sink) -> Option<Run> {
@@ -309,9 +274,9 @@ impl Writer<'_> {
                             self.reducer(kernel)
                         );
                     }
-                    (SinkKind::Histogram { bins }, _) => {
+                    (SinkKind::Histogram { .. }, _) => {
                         let bin = format!("(u32)(u{}){value}", 8 * dtype.size());
-                        let count = if bins <= LOCAL_ENTRIES {
+                        let count = if local_bins(sink).is_some() {
                             format!("&counts{index}_{plane}[{bin}]")
                         } else {
                             global_bin(index, plane, &bin)
@@ -322,64 +287,4 @@ impl Writer<'_> {
             }
         }
     }
-
-    /// Combines the threads' results for the reductions and histograms.
-    fn end(&mut self) {
-        let threads = self.design.capabilities.threads;
-        for (index, sink) in self.pass.sinks.iter().enumerate() {
-            for plane in 0..sink.planes.len() {
-                match sink.kind {
-                    SinkKind::Reduce(kernel) => self.end_reduction(index, plane, sink.planes.len(), kernel),
-                    SinkKind::Histogram { bins: ..=LOCAL_ENTRIES } => {
-                        let count = format!("counts{index}_{plane}[i]");
-                        self.line("BARRIER;");
-                        emit!(self, "for (int i = THREAD; i < out{index}_bins; i += {threads}) {{");
-                        emit!(self, "if ({count}) ATOMIC_ADD({}, {count});", global_bin(index, plane, "i"));
-                        self.line("}");
-                    }
-                    _ => {}
-                }
-            }
-        }
-    }
-
-    /// Each group leaves its total among the partials, and a second launch of one group merges those in order.
-    fn end_reduction(&mut self, index: usize, plane: usize, planes: usize, kernel: &ReduceKernel) {
-        let (name, total, threads) = (self.reducer(kernel), kernel.total, self.design.capabilities.threads);
-        let partial = |group: &str| {
-            format!(
-                "*(GLOBAL {total}*)(out{index}_partials + (((i64)outer * {planes} + {plane}) * groups_per_outer + {group}) * 8)"
-            )
-        };
-        self.line("{");
-        emit!(self, "{} total;", c_type(total));
-        emit!(self, "{name}_widen(part{index}_{plane}, &total);");
-        emit!(
-            self,
-            "for (int i = THREAD; i < partials_to_merge; i += {threads}) {name}_merge(total, {}, &total);",
-            partial("i")
-        );
-        emit!(self, "totals{index}[THREAD] = total;");
-        emit!(self, "for (int distance = {}; distance > 0; distance /= 2) {{", threads / 2);
-        self.line("BARRIER;");
-        self.line("if (THREAD < distance) {");
-        emit!(self, "{name}_merge(totals{index}[THREAD], totals{index}[THREAD + distance], &total);");
-        emit!(self, "totals{index}[THREAD] = total;");
-        self.line("}");
-        self.line("}");
-        self.line("if (THREAD == 0) {");
-        let across = format!("(width - 1) / ({} << lane_shift) + 1", self.design.pixels);
-        self.line("if (partials_to_merge || groups_per_outer == 1) {");
-        emit!(self, "*(GLOBAL {total}*)(out{index} + {plane} * out{index}_plane) = total;");
-        self.line("} else {");
-        emit!(self, "{} = total;", partial(&format!("(first_tile_row + GROUP_Y) * ({across}) + GROUP_X")));
-        self.line("}");
-        self.line("}");
-        self.line("BARRIER;");
-        self.line("}");
-    }
-}
-
-fn global_bin(sink: usize, plane: usize, bin: &str) -> String {
-    format!("(GLOBAL u32*)(out{sink} + {bin} * out{sink}_column + {plane} * out{sink}_plane)")
 }

@@ -1,13 +1,11 @@
 //! Writes the C statements that compute a plane at a position.
 
-use super::design::{
-    Design, LOCAL_ENTRIES, MAX_UNROLLED_RESAMPLE_TAPS, Run, TILE_PIXELS, Tile, is_unrolled, owner_of_arguments,
-};
+use super::design::{Design, LOCAL_ENTRIES, Run, Tile, is_unrolled, owner_of_arguments};
 use crate::formula::{FoldCall, Params};
-use crate::graph::{Footprints, Sampler, Window};
+use crate::graph::Window;
 use crate::lanes::c_type;
 use crate::plan::pass::{Access, Kind, Orientation, Pass, Plane};
-use crate::shape::{Axis, CHANNELS, ROWS};
+
 use crate::{Border, DType};
 use std::any::TypeId;
 
@@ -86,18 +84,18 @@ impl<'a> Writer<'a> {
         name
     }
 
-    fn fresh(&mut self) -> String {
+    pub fn fresh(&mut self) -> String {
         self.variables += 1;
         format!("v{}", self.variables)
     }
 
-    fn define(&mut self, c_type: &str, expression: &str) -> String {
+    pub fn define(&mut self, c_type: &str, expression: &str) -> String {
         let name = self.fresh();
         emit!(self, "const {c_type} {name} = {expression};");
         name
     }
 
-    fn declare(&mut self, c_type: &str) -> String {
+    pub fn declare(&mut self, c_type: &str) -> String {
         let name = self.fresh();
         emit!(self, "{c_type} {name};");
         name
@@ -106,7 +104,7 @@ impl<'a> Writer<'a> {
     /// An element of a tile, given the position of the tile's corner in `top` and `left`.
     pub fn in_tile(&self, tile: Tile, y: &str, x: &str) -> String {
         let (Plane { step, index }, [down, across]) =
-            (tile.plane, [tile.halo[0], TILE_PIXELS + self.design.margin(tile.halo)]);
+            (tile.plane, [tile.halo[0], self.design.pixels + self.design.margin(tile.halo)]);
         format!("tile{step}_{index}[({y} - top + {down}) * {} + ({x} - left + {across})]", self.design.pitch(tile.halo))
     }
 
@@ -147,8 +145,9 @@ impl<'a> Writer<'a> {
                 format!("(int)s{index} + {} * (int)s{index}_row + {} * (int)s{index}_column", at.y, at.x)
             }
             (_, Kind::Lookup { entries, .. }) => {
-                let bits = 8 * self.pass.dtype(step.inputs[0]).size();
-                let value = format!("(u32)(u{bits}){}", self.value(step.inputs[0], at));
+                let input = self.pass.steps[self.inner_table(index).unwrap_or(index)].inputs[0];
+                let bits = 8 * self.pass.dtype(input).size();
+                let value = format!("(u32)(u{bits}){}", self.value(input, at));
                 match *entries <= LOCAL_ENTRIES {
                     true if bits == 8 => format!("table{index}[{value}]"),
                     true => format!("table{index}[min({value}, {}u)]", LOCAL_ENTRIES - 1),
@@ -174,13 +173,25 @@ impl<'a> Writer<'a> {
         name
     }
 
+    /// The look-up of bytes that feeds this one. The group then makes one table of the two.
+    pub fn inner_table(&self, step: usize) -> Option<usize> {
+        let is_local =
+            |step: usize| matches!(self.pass.steps[step].kind, Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. });
+        let inner = self.pass.steps[step].inputs[0].step();
+        (is_local(step)
+            && is_local(inner)
+            && self.pass.steps[inner].dtype == DType::U8
+            && super::design::knob("K_COMPOSE", 1) > 0)
+            .then_some(inner)
+    }
+
     /// Entry `position` of a look-up step's table in global memory.
     pub fn table_entry(&self, step: usize, position: &str) -> String {
         let offset = format!("s{step}_offset + min((u32){position}, (u32)s{step}_last) * s{step}_stride");
         format!("*(GLOBAL const {}*)(s{step}_table + {offset})", self.pass.steps[step].dtype)
     }
 
-    fn call(&mut self, function: &str, inputs: &[String], outputs: &[String]) {
+    pub fn call(&mut self, function: &str, inputs: &[String], outputs: &[String]) {
         let arguments: Vec<String> =
             inputs.iter().cloned().chain(outputs.iter().map(|output| format!("&{output}"))).collect();
         emit!(self, "{function}({});", arguments.join(", "));
@@ -195,7 +206,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Remembers the names of all the planes of a step, and returns that of `plane`.
-    fn know_planes(&mut self, plane: Plane, at: &At, outputs: &[String]) -> String {
+    pub fn know_planes(&mut self, plane: Plane, at: &At, outputs: &[String]) -> String {
         let siblings =
             outputs.iter().zip(0..).map(|(name, index)| (Plane { index, ..plane }, at.clone(), name.clone()));
         self.known.extend(siblings);
@@ -203,7 +214,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Starts a fold, and gives the name of its functions, its state and its parameters.
-    fn start_fold(&mut self, step: usize, call: &FoldCall) -> (String, Vec<String>, Vec<String>) {
+    pub fn start_fold(&mut self, step: usize, call: &FoldCall) -> (String, Vec<String>, Vec<String>) {
         let name = self.function(call.kernel.id, call.kernel.name, call.kernel.c_functions);
         let state: Vec<String> = (call.kernel.state)().into_iter().map(|dtype| self.declare(c_type(dtype))).collect();
         let params = params(step, &call.params);
@@ -281,97 +292,10 @@ impl<'a> Writer<'a> {
         };
         planes.iter().map(value).collect()
     }
-
-    fn resample(
-        &mut self,
-        index: usize,
-        call: Option<&FoldCall>,
-        footprints: &Footprints,
-        output: Axis,
-        at: &At,
-    ) -> String {
-        let (step, along_rows) = (&self.pass.steps[index], output.from as usize == ROWS);
-        let index = owner_of_arguments(self.pass, index);
-        let item = if self.pass.extent[CHANNELS] > 1 { "outer / channels" } else { "outer" };
-        let along = if along_rows { &at.y } else { &at.x };
-        let first =
-            self.define("int", &format!("s{index}_start + s{index}_step * {along} + s{index}_item_step * ({item})"));
-        let read = |writer: &mut Self, entry: &str| {
-            let position = writer.define("int", &format!("((GLOBAL const int*)s{index}_positions)[{entry}]"));
-            let source = if footprints.fill.is_some() { format!("max({position}, 0)") } else { position.clone() };
-            let (y, x) = if along_rows { (source, at.x.clone()) } else { (at.y.clone(), source) };
-            let value = writer.value(step.inputs[0], &At { y, x, halo: None, in_run: false });
-            match footprints.fill {
-                Some(_) => format!("({position} < 0 ? s{}_fill : {value})", step.inputs[0].step),
-                None => value,
-            }
-        };
-        let Some(call) = call else { return read(self, &first) };
-        let ((name, state, params), tap) = (self.start_fold(index, call), self.fresh());
-        match footprints.taps {
-            taps @ ..=MAX_UNROLLED_RESAMPLE_TAPS => {
-                emit!(self, "UNROLL for (int {tap} = 0; {tap} < {taps}; {tap}++) {{")
-            }
-            _ => emit!(self, "for (int {tap} = 0; {tap} < s{index}_taps; {tap}++) {{"),
-        }
-        let entry = format!("{tap} * s{index}_extent + {first}");
-        let value = read(self, &entry);
-        let weight = format!("((GLOBAL const {}*)s{index}_weights)[{entry}]", call.kernel.weight);
-        self.call(&format!("{name}_tap"), &[&state[..], &["0".into(), value, weight], &params].concat(), &state);
-        self.line("}");
-        let result = self.declare(c_type(step.dtype));
-        self.call(
-            &format!("{name}_finish"),
-            &[state, vec!["0".into()], params].concat(),
-            std::slice::from_ref(&result),
-        );
-        result
-    }
-
-    /// Computes every plane of a sampler, and returns the name of `plane`.
-    fn sample(&mut self, plane: Plane, sampler: &Sampler, source: &Access, at: &At) -> String {
-        let (index, step) = (plane.step(), &self.pass.steps[plane.step()]);
-        let (name, dtype) = (format!("s{index}"), sampler.tap_type(step.dtype));
-        let inputs: Vec<String> = step.inputs.iter().map(|&input| self.value(input, at)).collect();
-        // Each row and column of the square, and the one that stands in for it.
-        let [rows, cols] = [(&inputs[1], "rows"), (&inputs[0], "cols")].map(|(first, extent)| {
-            let line = |tap| {
-                let position = self.define("int", &format!("{first} + {tap}"));
-                let inner = inside(Some(sampler.border), &position, "0", &format!("{name}_{extent}"));
-                (position, self.define("int", &inner))
-            };
-            (0..sampler.side).map(line).collect::<Vec<_>>()
-        });
-        let mut results = Vec::new();
-        for channel in 0..step.planes {
-            let mut arguments = Vec::new();
-            for ((y, inner_y), (x, inner_x)) in rows.iter().flat_map(|row| cols.iter().map(move |col| (row, col))) {
-                let inner = At { y: inner_y.clone(), x: inner_x.clone(), halo: None, in_run: false };
-                let value = self.define(c_type(dtype), &element(&name, source, dtype, step.planes, channel, &inner));
-                arguments.push(match sampler.border {
-                    Border::Constant(_) => {
-                        format!("{y} == {inner_y} && {x} == {inner_x} ? {value} : {name}_fill{channel}")
-                    }
-                    _ => value,
-                });
-            }
-            results.push(match &sampler.call {
-                None => self.define(c_type(dtype), &arguments[0]),
-                Some(call) => {
-                    let function = self.function(call.kernel.id, call.kernel.name, call.kernel.c_function);
-                    let result = self.declare(c_type(step.dtype));
-                    let arguments = [&arguments, &inputs[2..], &params(index, &call.params)].concat();
-                    self.call(&function, &arguments, std::slice::from_ref(&result));
-                    result
-                }
-            });
-        }
-        self.know_planes(plane, at, &results)
-    }
 }
 
 /// The position in `low..high` that stands in for one that may be outside.
-fn inside(border: Option<Border>, position: &str, low: &str, high: &str) -> String {
+pub(super) fn inside(border: Option<Border>, position: &str, low: &str, high: &str) -> String {
     match border {
         Some(Border::Reflect) => format!("mirror({position}, {low}, {high}, 0)"),
         Some(Border::Reflect101) => format!("mirror({position}, {low}, {high}, 1)"),
@@ -393,6 +317,6 @@ pub(super) fn element(name: &str, access: &Access, dtype: DType, planes: usize, 
     format!("*(GLOBAL {constant}{dtype}*)({name} + {} * {name}_row + {within})", at.y)
 }
 
-fn params(step: usize, params: &Params) -> Vec<String> {
+pub(super) fn params(step: usize, params: &Params) -> Vec<String> {
     (0..params.words.len()).map(|position| format!("s{step}_p{position}")).collect()
 }

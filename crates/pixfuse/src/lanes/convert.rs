@@ -1,6 +1,7 @@
 //! Conversions and saturating arithmetic, built from the primitives.
 
 use super::{Binary, Float, Lane, Lanes, V};
+use crate::DType;
 
 impl<L: Lanes, T: Lane> V<L, T> {
     /// Converts as C does: integers wrap, and floats are cut towards zero (and saturate, where C leaves it open).
@@ -15,6 +16,9 @@ impl<L: Lanes, T: Lane> V<L, T> {
         let Some((min, max)) = B::DTYPE.integer_range() else { return self.same() };
         let Some((own_min, own_max)) = T::DTYPE.integer_range() else {
             let value = self.same::<T::Work>();
+            if const { matches!((T::DTYPE, B::DTYPE), (DType::F32, DType::U8)) } {
+                return L::nearest_byte(value.same()).same();
+            }
             return if const { B::DTYPE.is_small_integer() } { value.round_small() } else { value.rint().truncate() };
         };
         let value = if own_min < min { self.max(T::from_i64(min)) } else { self };
@@ -86,7 +90,7 @@ impl<L: Lanes, T: Float> V<L, T> {
 
     /// Rounding by addition is several times faster than a conversion instruction, on CPUs and GPUs alike.
     #[inline(always)]
-    fn round_small<B: Lane>(self) -> V<L, B> {
+    pub(super) fn round_small<B: Lane>(self) -> V<L, B> {
         let value = if B::IS_SIGNED { self.is_nan().select(T::ZERO, self) } else { self };
         let (min, max) = (B::MIN.to_word() as i64, B::MAX.to_word() as i64);
         (value.clamp(T::from_i64(min), T::from_i64(max)) + T::ROUNDER).to_bits().same()

@@ -111,6 +111,12 @@ pub(crate) trait Lanes: Copy + 'static {
         Self::binary(Binary::Min, Self::binary(Binary::Max, a, low), high)
     }
 
+    /// `x` rounded and saturated; NaN gives 0.
+    #[inline(always)]
+    fn nearest_byte(x: V<Self, f32>) -> V<Self, u8> {
+        x.round_small()
+    }
+
     /// `x` less the nearest integer, for `x` in -126..=0.
     #[inline(always)]
     fn fraction(x: V<Self, f32>) -> V<Self, f32> {

@@ -216,7 +216,7 @@ impl Lanes for Text {
         note_arithmetic::<B>();
         match (A::DTYPE, B::DTYPE) {
             // Placing the integer in a float's mantissa keeps off the GPU's quarter-rate conversion unit.
-            (DType::U8 | DType::U16, DType::F32) => define("float", format!("AS_FLOAT({a} | 0x4b000000) - 8388608.0f")),
+            (DType::U8 | DType::U16, DType::F32) => define("float", format!("TO_FLOAT({a})")),
             (_, to) if to.is_float() => define(c_type(to), format!("({}){a}", c_type(to))),
             _ => define_wrapped::<B>(a.to_string()),
         }
@@ -237,6 +237,10 @@ impl Lanes for Text {
         note_arithmetic::<T>();
         let prefix = if T::IS_FLOAT { "f" } else { "" };
         define(c_type(T::DTYPE), format!("{prefix}min({prefix}max({a}, {low}), {high})"))
+    }
+
+    fn nearest_byte(x: V<Text, f32>) -> V<Text, u8> {
+        V(define("int", format!("NEAREST_BYTE({}, {})", x.0, x.round_small::<u8>().0)))
     }
 
     fn exp2_weight(x: V<Text, f32>, _: bool) -> V<Text, f32> {

@@ -157,7 +157,8 @@ impl<'a> Image<'a> {
             256..=65_535 => Searched::<u16>::with(count as u16 / 2),
             _ => Searched::<u32>::with(count as u32 / 2),
         };
-        let taps = (-radius..=radius).flat_map(|down| (-radius..=radius).map(move |right| [down, right])).collect();
+        // Column by column, so that the neighbouring pixels of a GPU thread share their first sorts.
+        let taps = (-radius..=radius).flat_map(|right| (-radius..=radius).map(move |down| [down, right])).collect();
         let median = filter(call, &[convert(&self.value()?, work)?], taps, vec![1u8; count], Border::Replicate)?;
         self.result(convert(&median, dtype)?)
     }

@@ -7,7 +7,7 @@ use super::arithmetic::binary;
 use super::build::{self, Value, apply, computed_as};
 use super::convert::convert;
 use super::layout::transposed;
-use super::logic::{bits, test};
+use super::logic::bits;
 use super::reducers::{Combine, count_non_zero, distance, product, sum_of_squares};
 use crate::dtype::with_type;
 use crate::error::{Result, ensure};
@@ -15,10 +15,10 @@ use crate::formula::{Formula, formula};
 use crate::lanes::{Float, Lane, V};
 use crate::memory::Stored;
 use crate::shape::{BATCH, CHANNELS, COLS, IndexMap, ROWS};
-use crate::{Arithmetic, Bitwise, Comparison, DType, Device, Image, evaluate, transfer};
+use crate::{Arithmetic, Bitwise, DType, Image, evaluate, transfer};
 
 /// Rows of at least this many pixels are worth reducing one by one.
-const LONG_ROW: usize = 128;
+pub(super) const LONG_ROW: usize = 128;
 
 /// A measure of size, over all channels together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,16 +57,6 @@ pub enum Reduce {
     SumOfSquares,
 }
 
-/// The least and greatest values of an image, and where each first occurs in row-major order, as `(x, y)`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub struct Extremes {
-    pub min: f64,
-    pub max: f64,
-    pub min_at: (usize, usize),
-    pub max_at: (usize, usize),
-}
-
 formula! {
     SetBits[; PAIRS: bool] "hamming" cost 4 |x: u8, (): ()| -> u8 {
         (if PAIRS { (x | (x >> 1)) & 0x55 } else { x }).count_ones()
@@ -78,10 +68,6 @@ formula! {
 
     FiniteOrZero[] "mean_std_dev" cost 2 |x: f64, (): ()| -> f64 {
         x.abs().lt(f64::INFINITY).select(x, 0.0)
-    }
-
-    Place[I: Lane] "min_max_loc" cost 3 |(found, [x, y]): (u8, [i32; 2]), width: I| -> I {
-        found.ne(0).select(y.cast::<I>() * width + x.cast::<I>(), I::MAX)
     }
 
     /// The scale and shift that take `low..=high` to `first` and `span` beyond it, or a flat image to `first`.
@@ -98,13 +84,13 @@ formula! {
 
 /// An exact integer or a float, from a result.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Number {
+pub(super) enum Number {
     Whole(i64),
     Real(f64),
 }
 
 impl Number {
-    fn real(self) -> f64 {
+    pub(super) fn real(self) -> f64 {
         match self {
             Number::Whole(whole) => whole as f64,
             Number::Real(real) => real,
@@ -113,7 +99,7 @@ impl Number {
 }
 
 /// Computes small results together, and reads each.
-fn numbers(values: &[Value]) -> Result<Vec<Vec<Number>>> {
+pub(super) fn numbers(values: &[Value]) -> Result<Vec<Vec<Number>>> {
     let device = evaluate::device_for(values.iter().find_map(|value| value.device));
     let read = |(value, stored): (&Value, Stored)| {
         let bytes = &stored.buffer.host().as_bytes()[stored.layout.offset as usize..][..value.bytes()];
@@ -139,19 +125,19 @@ fn over_channels(totals: &[Number], channels: usize, items: usize, largest: bool
 }
 
 /// An image's value and the mask that selects from it.
-struct Selection {
-    value: Value,
-    mask: Option<Value>,
+pub(super) struct Selection {
+    pub(super) value: Value,
+    pub(super) mask: Option<Value>,
 }
 
 impl Selection {
-    fn new(image: &Image, mask: Option<&Image>) -> Result<Selection> {
+    pub(super) fn new(image: &Image, mask: Option<&Image>) -> Result<Selection> {
         let value = convert(&image.value()?, computed_as(image.dtype()))?;
         Ok(Selection { mask: mask.map(|mask| build::mask(mask, value.dims)).transpose()?, value })
     }
 
     /// `value` with `other` where the mask leaves it out.
-    fn or(&self, value: &Value, other: f64) -> Result<Value> {
+    pub(super) fn or(&self, value: &Value, other: f64) -> Result<Value> {
         self.mask
             .as_ref()
             .map_or(Ok(value.clone()), |mask| build::select(mask, value, &build::constant_like(value, other)?))
@@ -200,57 +186,8 @@ impl Selection {
         }
     }
 
-    fn extremes(&self) -> Result<[Value; 2]> {
+    pub(super) fn extremes(&self) -> Result<[Value; 2]> {
         Ok([self.or(&self.value, f64::INFINITY)?, self.or(&self.value, f64::NEG_INFINITY)?])
-    }
-
-    fn rows(&self, first: usize, count: usize) -> Result<Selection> {
-        let part = |value: &Value| build::part(&build::broadcast(value, self.value.dims)?, ROWS, first, count);
-        Ok(Selection { value: part(&self.value)?, mask: self.mask.as_ref().map(part).transpose()? })
-    }
-
-    /// The first place, counted row by row, where the selection equals `target`, or one past them all.
-    fn first_place(&self, target: &Value) -> Result<Value> {
-        let dims = self.value.dims;
-        let found = self.or(&test(Comparison::Equal, &self.value, target, DType::U8, 1)?, 0.0)?;
-        let call = match dims[ROWS] * dims[COLS] < i32::MAX as usize {
-            true => Place::<i32>::with(dims[COLS] as i32),
-            false => Place::<i64>::with(dims[COLS] as i64),
-        };
-        Combine::Min.pixels(&apply(call, &[&found, &build::position(dims, COLS)?, &build::position(dims, ROWS)?])?)
-    }
-
-    /// The extremes of a selection of one item and one channel.
-    fn locate_extremes(&self, device: Device) -> Result<Option<Extremes>> {
-        let ([_, rows, cols, _], [for_min, for_max]) = (self.value.dims, self.extremes()?);
-        let extremes = |[min, max]: [Number; 2], places: [Option<usize>; 2]| {
-            let [min_at, max_at] = places.map(|place| place.map(|place| (place % cols, place / cols)));
-            Some(Extremes { min: min.real(), max: max.real(), min_at: min_at?, max_at: max_at? })
-        };
-        let within = |place: Number, rows: usize| Some(place.real() as usize).filter(|&place| place < rows * cols);
-        if device != Device::Cpu || cols < LONG_ROW || rows < LONG_ROW {
-            let (min, max) = (Combine::Min.pixels(&for_min)?, Combine::Max.pixels(&for_max)?);
-            let found = numbers(&[self.first_place(&min)?, self.first_place(&max)?, min, max])?.concat();
-            return Ok(extremes([found[2], found[3]], [within(found[0], rows), within(found[1], rows)]));
-        }
-        // With the extremes of each row, only one row has to be read again.
-        let of_rows =
-            [Combine::Min.pixels(&rows_as_items(&for_min)?)?, Combine::Max.pixels(&rows_as_items(&for_max)?)?];
-        let (mut values, mut places) = ([Number::Whole(0); 2], [None; 2]);
-        for (side, bounds) in numbers(&of_rows)?.iter().enumerate() {
-            let is_beyond = |a: Number, b: Number| if side == 0 { a < b } else { a > b };
-            let row = (1..rows).fold(0, |best, row| if is_beyond(bounds[row], bounds[best]) { row } else { best });
-            let target = build::part(&of_rows[side], BATCH, row, 1)?;
-            // A row with nothing selected reports the type's limit, which may tie with a real value further down.
-            for count in [1, rows - row] {
-                if places[side].is_none() {
-                    let place = numbers(&[self.rows(row, count)?.first_place(&target)?])?[0][0];
-                    places[side] = within(place, count).map(|place| row * cols + place);
-                }
-            }
-            values[side] = bounds[row];
-        }
-        Ok(extremes(values, places))
     }
 }
 
@@ -388,30 +325,6 @@ impl<'a> Image<'a> {
             .collect())
     }
 
-    /// The extremes of each batch item of a one-channel image where `mask` is not zero: OpenCV's `minMaxLoc`.
-    /// NaN is skipped, and an item with nothing left gives `None`.
-    ///
-    /// ```
-    /// # use pixfuse::Image;
-    /// let found = Image::from_slice(&[f32::NAN, 7.0, 2.0, 7.0], (2, 2))?.min_max_loc(None)?[0].unwrap();
-    /// assert_eq!((found.min, found.min_at, found.max, found.max_at), (2.0, (0, 1), 7.0, (1, 0)));
-    /// # Ok::<(), pixfuse::Error>(())
-    /// ```
-    pub fn min_max_loc(&self, mask: Option<&Image>) -> Result<Vec<Option<Extremes>>> {
-        let (all, shape) = (Selection::new(self, mask)?, self.shape());
-        ensure!(
-            shape.channels == 1,
-            "min_max_loc: it takes one channel, not {}; take one with channel()",
-            shape.channels
-        );
-        let of_item = |item: usize| {
-            let part = |value: &Value| build::part(&build::broadcast(value, all.value.dims)?, BATCH, item, 1);
-            Selection { value: part(&all.value)?, mask: all.mask.as_ref().map(part).transpose()? }
-                .locate_extremes(self.device())
-        };
-        (0..shape.batch).map(of_item).collect()
-    }
-
     /// Scales and shifts each batch item to a range or a norm, measured where `mask` is not zero: OpenCV's `normalize`.
     /// The result has type `dtype`, or the image's own, and covers all pixels. Nothing leaves the device.
     ///
@@ -481,7 +394,7 @@ impl<'a> Image<'a> {
 }
 
 /// Swaps the batch and the rows.
-fn rows_as_items(value: &Value) -> Result<Value> {
+pub(super) fn rows_as_items(value: &Value) -> Result<Value> {
     let order = [ROWS, BATCH, COLS, CHANNELS];
     value.view(IndexMap::permutation(order), order.map(|axis| value.dims[axis]))
 }
