@@ -93,15 +93,7 @@ impl Compiler {
     pub fn options(&self) -> Vec<String> {
         let target =
             format!("--gpu-architecture={}_{}", if self.emits_ptx { "compute" } else { "sm" }, self.architecture);
-        OPTIONS
-            .into_iter()
-            .map(String::from)
-            .chain([target])
-            .chain(
-                std::env::var("K_OFC")
-                    .map(|n| ["-Ofc=0", "-Ofc=min", "-Ofc=mid"][n.parse::<usize>().unwrap()].to_string()),
-            )
-            .collect()
+        OPTIONS.into_iter().map(String::from).chain([target]).collect()
     }
 
     /// Returns a cubin, or PTX with its closing NUL.

@@ -66,7 +66,6 @@ impl Staging {
         if to.len() <= SMALL_TRANSFER_BYTES {
             if let Ok(mut ring) = self.small_down.try_lock()
                 && ring.pin(backend)
-                && std::env::var_os("K_PAGEABLE").is_none()
             {
                 return ring.download(backend, from, offset, to, <[u8]>::copy_from_slice);
             }

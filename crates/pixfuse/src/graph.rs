@@ -5,13 +5,16 @@
 
 use crate::error::{Result, ensure, invalid};
 use crate::formula::{Call, FoldCall, ReduceKernel};
+use crate::key::Key;
 use crate::memory::{Buffer, Stored};
 use crate::shape::{Dims, IndexMap, MAX_PLANES, check_size, elements};
 use crate::{Border, DType, Device, Error, evaluate};
 use foldhash::HashSet;
+use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::{SmallVec, smallvec};
-use std::hash::BuildHasher;
+use std::cell::RefCell;
+use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 /// A node with more pending work than this behind it is evaluated at once, which also bounds a kernel's size.
@@ -23,6 +26,10 @@ const MAX_HELD_COPIES: usize = 8;
 
 /// Work on a placeholder cannot be evaluated early, so this is all the steps that it may have.
 const MAX_UNBOUND_NODES: usize = 2048;
+
+/// Footprints that each thread remembers, and the most positions in one.
+const KEPT_FOOTPRINTS: std::num::NonZeroUsize = std::num::NonZeroUsize::new(32).unwrap();
+const KEPT_POSITIONS: usize = 1 << 17;
 
 /// The name of the resamplers that add a border.
 pub(crate) const PADDING: &str = "pad";
@@ -97,6 +104,21 @@ impl Footprints {
     ) -> Self {
         let (extent, positions) = (positions.len() / taps, Buffer::from_vec(positions));
         Footprints { name, hash: OnceLock::new(), axis, taps, extent, items: 1, positions, weights, fill: None }
+    }
+
+    /// What `make` gives, unless this thread has lately made footprints for the same `name` and `key`. Each frame of a
+    /// video needs the same ones.
+    pub fn remembered(name: &str, key: impl Hash, make: impl FnOnce() -> Footprints) -> Arc<Footprints> {
+        thread_local!(static KEPT: RefCell<LruCache<Key, Arc<Footprints>>> = RefCell::new(LruCache::new(KEPT_FOOTPRINTS)));
+        let mut exact = Key::default();
+        (name, key).hash(&mut exact);
+        KEPT.with_borrow_mut(|kept| kept.get(&exact).cloned()).unwrap_or_else(|| {
+            let made = Arc::new(make());
+            if made.taps * made.extent <= KEPT_POSITIONS {
+                KEPT.with_borrow_mut(|kept| kept.put(exact, made.clone()));
+            }
+            made
+        })
     }
 
     /// A hash of the positions and weights, by which each frame of a video finds the work done for the first.

@@ -32,6 +32,7 @@ mod image;
 mod interrupt;
 #[cfg(feature = "io")]
 pub mod io;
+mod key;
 mod lanes;
 mod memory;
 mod ops;

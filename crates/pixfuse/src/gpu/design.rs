@@ -1,12 +1,13 @@
 //! The decisions that shape a kernel's text. Sizes, strides and scalars play no part, so they never cause a compile.
 
+use crate::formula::FoldCall;
 use crate::graph::Window;
+use crate::key::Key;
 use crate::plan::Objection;
-
 use crate::plan::pass::{Access, Kind, Pass, Plane, Sink, SinkKind, Step};
 use crate::shape::{CHANNELS, COLS, ROWS};
 use pixfuse_driver::DeviceInfo;
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 
 const THREADS: usize = 256;
 
@@ -28,6 +29,7 @@ const PREFERRED_LOCAL_BYTES: usize = 24 << 10;
 /// A thread's unrolled work, in units of `Formula::COST`, above which compiling takes longer than it is worth.
 const MAX_UNROLLED_COST: usize = 1600;
 const MAX_UNROLLED_TAPS: usize = 128;
+const LARGE_WINDOW_TAPS: usize = 16;
 
 /// Cheaper work is unrolled over several rows too. Their loads are then in flight together, and their taps overlap.
 const MAX_BLOCK_COST: usize = 1000;
@@ -153,7 +155,9 @@ impl Design {
             design.held = held_resampler(pass).filter(|_| knob("K_HELD", 8) > 0);
             design.rows = match design.held {
                 Some(_) => knob("K_HELD", ROWS_WHEN_HOLDING),
-                None if pass.has_windows() => rows_that_fit(cost, knob("K_RESROWS", 4)),
+                None if pass.has_windows() && pass.steps.iter().all(has_few_taps) => {
+                    rows_that_fit(cost, knob("K_RESROWS", 4))
+                }
                 None => 1,
             };
         }
@@ -191,8 +195,8 @@ impl Design {
 
     /// The groups that should fit on a multiprocessor, which limits each thread's registers. Left alone, the compiler
     /// spends them on a resampler's tables and then has too few threads to hide its loads.
-    pub fn resident_groups(&self, pass: &Pass) -> usize {
-        knob("K_RES", if pass.has_windows() && self.tiles.is_empty() && self.held.is_none() { 4 } else { 2 })
+    pub fn resident_groups(&self) -> usize {
+        knob("K_RES", if self.tiles.is_empty() && self.held.is_none() { 4 } else { 2 })
     }
 
     /// How many rows of a run a thread fills at once, so that few threads of the group go round twice.
@@ -251,8 +255,8 @@ impl Design {
     }
 
     /// Everything that the kernel's text depends on.
-    pub fn key(&self, pass: &Pass) -> Vec<u8> {
-        let key = &mut Key(Vec::with_capacity(512));
+    pub fn key(&self, pass: &Pass) -> Key {
+        let key = &mut Key::default();
         (self.capabilities, self.in_place, pass.extent[CHANNELS] > 1, pass.steps.len()).hash(key);
         for (index, step) in pass.steps.iter().enumerate() {
             (
@@ -290,12 +294,12 @@ impl Design {
         }
         (self.pixels, self.rows, self.block_rows, self.unrolls_unaligned, self.held, &self.tiles).hash(key);
         (
-            self.resident_groups(pass),
+            self.resident_groups(),
             knob("K_FILL", 0),
             knob("K_WORDS", 1),
             knob("K_COMPOSE", 1),
             knob("K_I2F", 1),
-            knob("K_OFC", 0),
+            knob("K_TAPS", 0),
         )
             .hash(key);
         for sink in &pass.sinks {
@@ -308,7 +312,7 @@ impl Design {
                 SinkKind::Histogram { .. } => local_bins(sink).hash(key),
             }
         }
-        std::mem::take(&mut key.0)
+        std::mem::take(key)
     }
 }
 
@@ -333,17 +337,9 @@ pub(super) fn is_unrolled(taps: &[[i32; 2]]) -> bool {
     taps.len() <= MAX_UNROLLED_TAPS
 }
 
-/// Keeps what it is given, so that equal keys mean equal kernels.
-struct Key(Vec<u8>);
-
-impl Hasher for Key {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        unreachable!("the bytes are the key")
-    }
+/// Whether the pixels of a run take each tap together. One by one, they would keep a large window in registers.
+pub(super) fn goes_tap_by_tap(call: &FoldCall, window: &Window) -> bool {
+    window.taps.len() >= knob("K_TAPS", LARGE_WINDOW_TAPS) && call.kernel.taps.is_none()
 }
 
 /// The bins that a histogram has in local memory, if it fits there.
@@ -389,19 +385,23 @@ fn last_fold(pass: &Pass) -> Option<(usize, usize)> {
     })
 }
 
+fn has_few_taps(step: &Step) -> bool {
+    !matches!(&step.kind, Kind::Resample { footprints, .. } if footprints.taps > MAX_UNROLLED_RESAMPLE_TAPS)
+}
+
 /// Rows go last only when they are enlarged, so neighbouring ones share most of their taps.
 fn held_resampler(pass: &Pass) -> Option<usize> {
     let (index, _) = last_fold(pass).filter(|&(index, axis)| axis == ROWS && pass.steps[index].frame == 0)?;
-    let has_few_taps =
-        matches!(&pass.steps[index].kind, Kind::Resample { footprints, .. } if footprints.taps <= MAX_HELD_TAPS);
-    has_few_taps.then(|| owner_of_arguments(pass, index))
+    let fits = matches!(&pass.steps[index].kind, Kind::Resample { footprints, .. } if footprints.taps <= MAX_HELD_TAPS);
+    fits.then(|| owner_of_arguments(pass, index))
 }
 
-/// Among those that the pass itself loads and gives.
+/// Among those that the pass itself loads and stores.
 fn widest_element(pass: &Pass) -> usize {
     let loads =
         pass.steps.iter().filter(|step| step.frame == 0 && matches!(step.kind, Kind::Load(_))).map(|step| step.dtype);
-    loads.chain(pass.sinks.iter().map(|sink| pass.dtype(sink.planes[0]))).map(|dtype| dtype.size()).max().unwrap_or(1)
+    let stores = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store));
+    loads.chain(stores.map(|sink| pass.dtype(sink.planes[0]))).map(|dtype| dtype.size()).max().unwrap_or(1)
 }
 
 fn pixels_per_thread(pass: &Pass) -> usize {

@@ -12,10 +12,12 @@ const SPELLINGS: &[[&str; 3]] = &[
     ["FUNCTION", "static inline __attribute__((always_inline))", "static __device__ __forceinline__"],
     ["GLOBAL", "__global", ""],
     ["LOCAL", "__local __attribute__((aligned(16)))", "__shared__ __align__(16)"],
-    ["IN_LOCAL", "__local", ""],
+    ["LOCAL_WORD", "__local aliasing_word", "u32"],
     ["RESTRICT", "restrict", "__restrict__"],
     ["BARRIER", "barrier(CLK_LOCAL_MEM_FENCE)", "__syncthreads()"],
     ["THREAD", "(int)get_local_id(0)", "(int)threadIdx.x"],
+    // PoCL 3.1 miscompiled two fills once it could see that their loops go round only once.
+    ["OPAQUE_THREADS(threads)", "(int)get_local_size(0)", "threads"],
     ["GROUP_X", "(int)get_group_id(0)", "(int)blockIdx.x"],
     ["GROUP_Y", "(int)get_group_id(1)", "(int)blockIdx.y"],
     ["GROUP_Z", "(int)get_group_id(2)", "(int)blockIdx.z"],
@@ -29,7 +31,12 @@ const SPELLINGS: &[[&str; 3]] = &[
     ["NEAREST_BYTE(x, portable)", "portable", "nearest_byte(x)"],
 ];
 
-const OPENCL: &str = "#pragma OPENCL FP_CONTRACT OFF\ntypedef long i64;\ntypedef ulong u64;\n";
+const OPENCL: &str = "#pragma OPENCL FP_CONTRACT OFF
+typedef long i64;
+typedef ulong u64;
+// On a CPU a barrier compiles to nothing, so it does not order accesses of different types.
+typedef uint __attribute__((may_alias)) aliasing_word;
+";
 const OPENCL_F64: &str = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
 #define AS_F64(x) as_double((u64)(x))
@@ -94,6 +101,23 @@ FUNCTION int mirror(int p, int low, int high, int gap) {
   const u32 extent = high - low, period = max(2 * (extent - gap), 1u);
   const u32 phase = (u32)(p < low ? low - p - 1 + gap : p - low) % period;
   return low + (int)(phase < extent ? phase : period - phase - 1 + gap);
+}
+
+typedef struct { int start, end; } Span;
+
+// The part of `extent` positions from `first`, cut into blocks of `size`, whose blocks lie inside low..high.
+FUNCTION Span whole_blocks(int first, int extent, int size, int low, int high) {
+  const int start = (int)(((u32)max(low - first, 0) + size - 1) / size) * size;
+  const int end = high - first >= extent ? extent : (int)((u32)max(high - first, 0) / size) * size;
+  const Span span = {first + start, first + end};
+  return span;
+}
+
+// The part of `span` that lies in `whole`, counted from the start of that.
+FUNCTION Span within(Span span, Span whole) {
+  const int length = max(whole.end - whole.start, 0), start = min(max(span.start - whole.start, 0), length);
+  const Span part = {start, min(max(span.end - whole.start, start), length)};
+  return part;
 }
 
 FUNCTION int wrap(int p, int low, int high) {

@@ -37,7 +37,7 @@ impl Writer<'_> {
             }
         };
         let Some(call) = call else { return read(self, &first) };
-        let ((name, state, params), tap) = (self.start_fold(index, call), self.fresh());
+        let ((name, state, params), tap) = (self.start_fold(index, call, false), self.fresh());
         match footprints.taps {
             taps @ ..=MAX_UNROLLED_RESAMPLE_TAPS => {
                 emit!(self, "UNROLL for (int {tap} = 0; {tap} < {taps}; {tap}++) {{")
@@ -95,7 +95,7 @@ impl Writer<'_> {
         };
         self.line(&shift("held_rows", ""));
         emit!(self, "held_rows[{last}] = {};", position("tap"));
-        self.run_of_pixels(|writer| {
+        self.for_each_pixel(|writer| {
             let at = At { y: format!("held_rows[{last}]"), x: "x".into(), halo: None, in_run: false };
             for step in steps {
                 writer.line(&shift(&format!("held{step}"), "[k]"));

@@ -31,7 +31,7 @@ pub(super) fn write(pass: &Pass, design: &Design) -> String {
     writer.line("}");
     writer.end();
     let (functions, threads) = (&writer.functions, design.capabilities.threads);
-    let groups = design.resident_groups(pass);
+    let groups = design.resident_groups();
     format!(
         "{functions}KERNEL({threads}, {groups}) void {ENTRY}(\n    {}) {{\n{}}}\n",
         signature(pass, design),
@@ -126,13 +126,10 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes `body` for each pixel `k`, in column `x`, of a run from `first`, after the vector loads that it needs.
+    /// As [`for_each_pixel`](Self::for_each_pixel), after the vector loads and whatever else the whole run needs.
     pub fn run_of_pixels(&mut self, body: impl FnOnce(&mut Self)) {
         let (pass, pixels, before_loop) = (self.pass, self.design.pixels, self.body.len());
-        emit!(self, "UNROLL for (int k = 0; k < {pixels}; k++) {{");
-        self.line("const int x = first + k;");
-        body(self);
-        self.line("}");
+        self.for_each_pixel(body);
         let pixel_loop = self.body.split_off(before_loop);
         let mut loads = std::mem::take(&mut self.vector_loads);
         loads.sort_unstable();
@@ -144,7 +141,7 @@ impl Writer<'_> {
             emit!(self, "u32 {name}_words[{}];", pixels * step.planes * step.dtype.size() / 4);
             self.move_words(&name, run, step.planes, step.dtype, false);
         }
-        self.body += &pixel_loop;
+        self.body.extend([std::mem::take(&mut self.before_run), pixel_loop]);
     }
 
     /// The thread's pixels of the tile, a block of rows at a time.
@@ -181,7 +178,7 @@ impl Writer<'_> {
             self.pixel(false);
             self.line("}");
         }
-        self.line("} else {");
+        self.line("} else if (upper < height) {");
         emit!(self, "NO_UNROLL {each}");
         let is_together = if pass.order_matters() { "true" } else { "aligned" };
         emit!(self, "const int y = {y}, x = {is_together} ? first + ({column}) : {};", apart(&column));

@@ -40,21 +40,30 @@ impl Writer<'_> {
         self.line("}");
     }
 
-    /// Fills tiles in blocks of a run by a few rows. Only a block that crosses an edge of the image has to find its border.
+    /// Fills tiles in blocks of a run by a few rows, where those lie inside the image. All threads then share the rest,
+    /// pixel by pixel, which has to find its border.
     fn fill_aprons(&mut self, tiles: &[Tile]) {
         let (design, halo, frame) = (self.design, tiles[0].halo, self.pass.steps[tiles[0].plane.step()].frame);
         let (pixels, margin, block_rows) = (design.pixels, design.margin(halo), design.fill_rows(tiles));
         let (rows, runs) = (design.tile_extent(halo)[0], design.runs(halo));
         let (blocks, last_rows) = (rows.div_ceil(block_rows), (rows - 1) % block_rows + 1);
-        emit!(self, "NO_UNROLL for (u32 i = THREAD; i < {}; i += {}) {{", blocks * runs, design.capabilities.threads);
-        emit!(self, "const int count = i < {} ? {block_rows} : {last_rows};", (blocks - 1) * runs);
-        emit!(self, "const int upper = top - {} + (int)(i / {runs}) * {block_rows};", halo[0]);
-        emit!(self, "const int first = left - {margin} + (int)(i % {runs}) * {pixels};");
-        let (frame, is_own_frame) = (format!("frame{frame}"), frame == 0);
-        let is_inside = format!(
-            "upper >= {frame}_top && upper + count <= {frame}_bottom && first >= {frame}_left && first + {pixels} <= {frame}_right"
+        let (threads, is_own_frame, frame) = (design.capabilities.threads, frame == 0, format!("frame{frame}"));
+        let aligned = if is_own_frame { "aligned" } else { "true" };
+        let ([down, across], cols) = (halo, runs * pixels);
+        self.line("{");
+        emit!(self, "const int tile_top = top - {down}, tile_left = left - {margin};");
+        emit!(self, "const Span rows = whole_blocks(tile_top, {rows}, {block_rows}, {frame}_top, {frame}_bottom);");
+        emit!(
+            self,
+            "const Span cols = whole_blocks(tile_left, {aligned} ? {cols} : 0, {pixels}, {frame}_left, {frame}_right);"
         );
-        emit!(self, "if ({}{is_inside}) {{", if is_own_frame { "aligned && " } else { "" });
+        emit!(self, "NO_UNROLL for (u32 i = THREAD; i < {}; i += OPAQUE_THREADS({threads})) {{", blocks * runs);
+        emit!(self, "const int count = i < {} ? {block_rows} : {last_rows};", (blocks - 1) * runs);
+        emit!(
+            self,
+            "const int upper = tile_top + (int)(i / {runs}) * {block_rows}, first = tile_left + (int)(i % {runs}) * {pixels};"
+        );
+        self.line("if (upper >= rows.start && upper < rows.end && first >= cols.start && first < cols.end) {");
         let each_row =
             format!("UNROLL for (int row = 0; row < {block_rows}; row++) if (row < {last_rows} || row < count) {{");
         let pass = self.pass;
@@ -79,16 +88,47 @@ impl Writer<'_> {
         self.line("}");
         self.line(&each_row);
         for (index, &tile) in tiles.iter().enumerate() {
-            let run = format!("((IN_LOCAL u32*)&{})", self.in_tile(tile, "upper + row", "first"));
+            let run = format!("((LOCAL_WORD*)&{})", self.in_tile(tile, "upper + row", "first"));
             emit!(self, "UNROLL for (int w = 0; w < {}; w++) {run}[w] = filled{index}[row][w];", words(&tile));
         }
         self.line("}");
-        self.line("} else {");
-        emit!(self, "NO_UNROLL for (u32 k = 0; k < (u32)count * {pixels}; k++) {{");
-        emit!(self, "const int y = upper + (int)(k / {pixels}), x = first + (int)(k % {pixels});");
+        self.line("}");
+        self.line("}");
+        emit!(self, "if (rows.end - rows.start < {rows} || cols.end - cols.start < {cols}) {{");
+        let needed = |first: &str, extent: usize, reach: usize, [low, high]: [&str; 2]| {
+            format!(
+                "{{max({first}, {frame}_{low}) - {reach}, min({first} + {}, {frame}_{high}) + {reach}}}",
+                extent - 2 * reach
+            )
+        };
+        emit!(self, "const Span all_rows = {};", needed("top", rows, down, ["top", "bottom"]));
+        emit!(
+            self,
+            "const Span all_cols = {};",
+            needed("left", design.tile_extent(halo)[1], across, ["left", "right"])
+        );
+        self.fill_around(tiles);
+        (0..2).for_each(|_| self.line("}"));
+    }
+
+    /// Fills `all_rows` by `all_cols`, but for the hole that `rows` and `cols` span: whole rows, then those beside it.
+    fn fill_around(&mut self, tiles: &[Tile]) {
+        self.line("const Span down = within(rows, all_rows), across = within(cols, all_cols);");
+        self.line("const int hole_rows = down.end - down.start, hole_cols = across.end - across.start;");
+        self.line("const int length = max(all_cols.end - all_cols.start, 0);");
+        self.line("const int in_rows = (max(all_rows.end - all_rows.start, 0) - hole_rows) * length;");
+        let threads = self.design.capabilities.threads;
+        emit!(
+            self,
+            "NO_UNROLL for (int i = THREAD; i < in_rows + hole_rows * (length - hole_cols); i += {threads}) {{"
+        );
+        self.line("const u32 place = i < in_rows ? i : i - in_rows, each = i < in_rows ? length : length - hole_cols;");
+        self.line("const int row = place / each, column = place % each;");
+        self.line(
+            "const int y = all_rows.start + row + (i >= in_rows ? down.start : row >= down.start ? hole_rows : 0);",
+        );
+        self.line("const int x = all_cols.start + column + (i >= in_rows && column >= across.start ? hole_cols : 0);");
         self.fill_bordered(tiles);
-        self.line("}");
-        self.line("}");
         self.line("}");
     }
 }

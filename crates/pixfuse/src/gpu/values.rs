@@ -1,6 +1,6 @@
 //! Writes the C statements that compute a plane at a position.
 
-use super::design::{Design, LOCAL_ENTRIES, Run, Tile, is_unrolled, owner_of_arguments};
+use super::design::{Design, LOCAL_ENTRIES, Run, Tile, goes_tap_by_tap, is_unrolled, owner_of_arguments};
 use crate::formula::{FoldCall, Params};
 use crate::graph::Window;
 use crate::lanes::c_type;
@@ -29,6 +29,8 @@ pub(super) struct Writer<'a> {
     pub filled: Vec<Tile>,
     /// The loads that the statements so far expect in vectors.
     pub vector_loads: Vec<usize>,
+    /// Statements for the whole run, which go before the loop over its pixels.
+    pub before_run: String,
     function_names: Vec<(TypeId, String)>,
     /// The variables in scope, and how many there were when each open block began.
     known: Vec<(Plane, At, String)>,
@@ -54,6 +56,7 @@ impl<'a> Writer<'a> {
             body: String::new(),
             filled: Vec::new(),
             vector_loads: Vec::new(),
+            before_run: String::new(),
             function_names: Vec::new(),
             known: Vec::new(),
             blocks: Vec::new(),
@@ -213,26 +216,50 @@ impl<'a> Writer<'a> {
         outputs[plane.index as usize].clone()
     }
 
-    /// Starts a fold, and gives the name of its functions, its state and its parameters.
-    pub fn start_fold(&mut self, step: usize, call: &FoldCall) -> (String, Vec<String>, Vec<String>) {
+    fn for_each_pixel_if(&mut self, condition: bool, body: impl FnOnce(&mut Self)) {
+        if condition { self.for_each_pixel(body) } else { body(self) }
+    }
+
+    /// Writes `body` for each pixel `k`, in column `x`, of a run from `first`.
+    pub fn for_each_pixel(&mut self, body: impl FnOnce(&mut Self)) {
+        emit!(self, "UNROLL for (int k = 0; k < {}; k++) {{", self.design.pixels);
+        self.line("const int x = first + k;");
+        body(self);
+        self.line("}");
+    }
+
+    /// Starts a fold, for one pixel or for the `whole_run`. Gives the name of its functions, its state and its parameters.
+    pub fn start_fold(&mut self, step: usize, call: &FoldCall, whole_run: bool) -> (String, Vec<String>, Vec<String>) {
         let name = self.function(call.kernel.id, call.kernel.name, call.kernel.c_functions);
-        let state: Vec<String> = (call.kernel.state)().into_iter().map(|dtype| self.declare(c_type(dtype))).collect();
-        let params = params(step, &call.params);
-        self.call(&format!("{name}_start"), &params, &state);
+        let variable = |dtype: DType| {
+            if !whole_run {
+                return self.declare(c_type(dtype));
+            }
+            let array = self.fresh();
+            emit!(self, "{} {array}[{}];", c_type(dtype), self.design.pixels);
+            array + "[k]"
+        };
+        let (state, params): (Vec<String>, _) =
+            ((call.kernel.state)().into_iter().map(variable).collect(), params(step, &call.params));
+        self.for_each_pixel_if(whole_run, |writer| writer.call(&format!("{name}_start"), &params, &state));
         (name, state, params)
     }
 
     fn filter(&mut self, plane: Plane, call: &FoldCall, window: &Window, orientation: Orientation, at: &At) -> String {
         let (index, inputs) = (owner_of_arguments(self.pass, plane.step()), &self.pass.steps[plane.step()].inputs);
         let centre = self.tap(inputs, &at.y, &at.x);
-        let (name, state, params) = self.start_fold(index, call);
+        let is_tiled = self.filled.iter().any(|tile| tile.plane == inputs[0]);
+        let in_step = at.in_run && is_tiled && goes_tap_by_tap(call, window);
+        let pixel_loop = in_step.then(|| std::mem::take(&mut self.body));
+        let (name, state, params) = self.start_fold(index, call, in_step);
         let visit = |writer: &mut Self, down: String, right: String, tap: String| {
             let values = writer.tap(inputs, &format!("({} + {down})", at.y), &format!("({} + {right})", at.x));
             let weight = match writer.design.capabilities.passes_weights(window) {
                 true => format!("s{index}_w{tap}"),
                 false => format!("((GLOBAL const {}*)s{index}_weights)[{tap}]", call.kernel.weight),
             };
-            writer.call(&format!("{name}_tap"), &[&state[..], &centre, &values, &[weight], &params].concat(), &state);
+            let arguments = [&state[..], &centre, &values, &[weight], &params].concat();
+            writer.for_each_pixel_if(in_step, |writer| writer.call(&format!("{name}_tap"), &arguments, &state));
         };
         if call.kernel.rounds > 1 {
             emit!(self, "NO_UNROLL for (int round = 0; round < {}; round++) {{", call.kernel.rounds);
@@ -251,8 +278,12 @@ impl<'a> Writer<'a> {
             self.line("}");
         }
         if call.kernel.rounds > 1 {
-            self.call(&format!("{name}_end_round"), &[&state[..], &params].concat(), &state);
+            let arguments = [&state[..], &params].concat();
+            self.for_each_pixel_if(in_step, |writer| writer.call(&format!("{name}_end_round"), &arguments, &state));
             self.line("}");
+        }
+        if let Some(pixel_loop) = pixel_loop {
+            self.before_run += &std::mem::replace(&mut self.body, pixel_loop);
         }
         self.call_for_planes(plane, at, &format!("{name}_finish"), [state, centre, params].concat())
     }

@@ -8,7 +8,6 @@ use crate::graph::{Footprints, PADDING};
 use crate::lanes::Lane;
 use crate::shape::{Axis, BATCH, CHANNELS, COLS, IndexMap, MAX_LISTED, ROWS, check_size};
 use crate::{Border, DType, Image, Scalar, Shape};
-use std::sync::Arc;
 
 /// Which way [`Image::flip`] mirrors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,11 +82,10 @@ pub(crate) fn padded(value: &Value, margins: Margins, border: Border) -> Result<
         |so_far, (axis, before, after)| {
             let extent = value.dims[axis] as isize;
             let source = |position: isize| border.index(position, extent).unwrap_or(-1) as i32;
-            let positions = (-(before as isize)..extent + after as isize).map(source).collect();
-            build::copy_along(
-                &so_far,
-                Arc::new(Footprints { fill: colour, ..Footprints::new(PADDING, axis, 1, positions, None) }),
-            )
+            let positions = || (-(before as isize)..extent + after as isize).map(source).collect();
+            let make = || Footprints { fill: colour, ..Footprints::new(PADDING, axis, 1, positions(), None) };
+            let key = (axis, before, extent, after, std::mem::discriminant(&border), colour);
+            build::copy_along(&so_far, Footprints::remembered(PADDING, key, make))
         },
     )
 }

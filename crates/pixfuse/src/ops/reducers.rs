@@ -13,7 +13,6 @@ use crate::shape::{BATCH, CHANNELS, COLS, IndexMap, ROWS};
 use crate::{DType, Element};
 use smallvec::smallvec;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 /// Columns are combined in two steps, the first over at least this many rows and at most a [`Reducer::Part`] can take.
 const GROUP_ROWS: std::ops::RangeInclusive<usize> = 32..=32_768;
@@ -205,16 +204,18 @@ impl Combine {
         let in_groups = |combine: Combine, value: &Value, size: usize| {
             let (rows, groups) = (value.dims[ROWS], value.dims[ROWS].div_ceil(size));
             let taps = || (0..size).flat_map(|tap| (0..groups).map(move |group| group * size + tap));
-            let weights = Buffer::from_vec(taps().map(|row| u8::from(row < rows)).collect());
             let (kernel, call) = combine.kernels(value.dtype);
-            let footprints = Footprints::new(
-                kernel.name,
-                ROWS,
-                size,
-                taps().map(|row| row.min(rows - 1) as i32).collect(),
-                Some(weights),
-            );
-            resample(call, value, Arc::new(footprints))
+            let make = || {
+                let weights = Buffer::from_vec(taps().map(|row| u8::from(row < rows)).collect());
+                Footprints::new(
+                    kernel.name,
+                    ROWS,
+                    size,
+                    taps().map(|row| row.min(rows - 1) as i32).collect(),
+                    Some(weights),
+                )
+            };
+            resample(call, value, Footprints::remembered(kernel.name, (rows, size), make))
         };
         let (value, rows) = (convert(value, computed_as(value.dtype))?, value.dims[ROWS]);
         let parts = in_groups(self, &value, rows.isqrt().clamp(*GROUP_ROWS.start(), *GROUP_ROWS.end()).min(rows))?;

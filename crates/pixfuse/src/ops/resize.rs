@@ -9,13 +9,7 @@ use crate::graph::Footprints;
 use crate::lanes::{Scalar, V};
 use crate::shape::{BATCH, COLS, MAX_LISTED, ROWS, check_size, with_extent};
 use crate::{DType, Image, Rect};
-use lru::LruCache;
-use std::cell::RefCell;
 use std::sync::Arc;
-
-/// Footprints that each thread remembers, and the most positions in one. A video is resized the same way every frame.
-const KEPT_FOOTPRINTS: std::num::NonZeroUsize = std::num::NonZeroUsize::new(16).unwrap();
-const KEPT_EXTENT: usize = 1 << 16;
 
 /// Each tap of a [`FractionSum`] loses up to 1/256 of a level.
 const MAX_FRACTION_TAPS: usize = 32;
@@ -137,26 +131,24 @@ impl Resize<'_> {
     }
 
     /// Without `weights`, for copying.
-    fn tabulate(&self, axis: usize, weights: Option<Weights>) -> Arc<Footprints> {
+    fn tabulate(&self, axis: usize, weights: Option<Weights>) -> Footprints {
         let (items, extent) = (self.items.len(), self.extent[axis - ROWS]);
         let footprint = |output: usize, taps: &mut [(usize, f64)]| {
             self.items[output / extent][axis - ROWS].footprint(self.interpolation, output % extent, taps)
         };
         let all =
             tabulate(axis, items * extent, self.taps(axis), weights.unwrap_or(Weights::Float(DType::F32)), footprint);
-        Arc::new(Footprints { items, weights: weights.and(all.weights.clone()), ..all })
+        Footprints { items, weights: weights.and(all.weights.clone()), ..all }
     }
 
     fn footprints(&self, axis: usize, weights: Option<Weights>) -> Arc<Footprints> {
-        type Key = ([usize; 4], u64, bool, Option<Weights>, Interpolation);
-        thread_local!(static KEPT: RefCell<LruCache<Key, Arc<Footprints>>> = RefCell::new(LruCache::new(KEPT_FOOTPRINTS)));
         let (Stretch { first, source, factor, grows, .. }, extent) =
             (self.items[0][axis - ROWS], self.extent[axis - ROWS]);
-        if self.items.len() > 1 || extent.max(source) > KEPT_EXTENT {
-            return self.tabulate(axis, weights);
+        if self.items.len() > 1 {
+            return Arc::new(self.tabulate(axis, weights));
         }
         let key = ([axis, first, source, extent], factor.to_bits(), grows, weights, self.interpolation);
-        KEPT.with_borrow_mut(|kept| kept.get_or_insert(key, || self.tabulate(axis, weights)).clone())
+        Footprints::remembered("resize", key, || self.tabulate(axis, weights))
     }
 
     fn apply(&self, name: &str, value: &Value) -> Result<Value> {
