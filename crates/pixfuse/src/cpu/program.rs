@@ -450,7 +450,7 @@ impl<'a> Program<'a> {
                 self.stages[index].imports.iter().map(|&plane| self.ring_of(plane)).collect();
             rings.dedup_by_key(|ring| self.rings[*ring].stage);
             let (mut cost, mut bytes, mut aimed) =
-                (0, if index == 0 { stored_bytes(pass) } else { 0 }, self.stages[index].windows.clone());
+                (0, if index == 0 { pass.stored_bytes() } else { 0 }, self.stages[index].windows.clone());
             for &own in &self.stages[index].steps {
                 let step = &pass.steps[own];
                 (cost, bytes) = (cost + step.cost(), bytes + step.loaded_bytes());
@@ -505,7 +505,7 @@ impl<'a> Program<'a> {
         self.scratch_bytes_per_pixel = total;
         let loads =
             steps.iter().enumerate().filter(|(index, _)| !self.is_uniform(*index)).map(|(_, step)| step.loaded_bytes());
-        let widest = loads.fold(stored_bytes(self.pass), usize::max) * self.pass.packed;
+        let widest = loads.fold(self.pass.stored_bytes(), usize::max) * self.pass.packed;
         let fitting =
             (STRIP_BYTES / total.max(1)).min(if self.streams { BURST_BYTES / widest.max(1) } else { usize::MAX });
         let most = if self.has_ordered_blocks { ORDERED_COLUMNS } else { *STRIP_PIXELS.end() };
@@ -514,15 +514,9 @@ impl<'a> Program<'a> {
     }
 }
 
-/// For each element of the pass.
-fn stored_bytes(pass: &Pass) -> usize {
-    let stores = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store));
-    stores.map(|sink| sink.planes.len() * pass.dtype(sink.planes[0]).size()).sum()
-}
-
 /// Where reads are most of the traffic, streaming measured slower.
 fn repays_streaming(pass: &Pass) -> bool {
-    let (loaded, stored) = (pass.steps.iter().map(Step::loaded_bytes).sum::<usize>(), stored_bytes(pass));
+    let (loaded, stored) = (pass.steps.iter().map(Step::loaded_bytes).sum::<usize>(), pass.stored_bytes());
     let has_planes = pass.steps.iter().any(|step| step.planes > 1);
     elements(pass.extent) * pass.packed * (loaded + stored) >= STREAMED_FROM_BYTES
         && (stored >= loaded || has_planes)

@@ -7,6 +7,7 @@ use crate::plan::Objection;
 use crate::plan::pass::{Access, Kind, Pass, Plane, Sink, SinkKind, Step};
 use crate::shape::{CHANNELS, COLS, ROWS};
 use pixfuse_driver::DeviceInfo;
+use smallvec::{SmallVec, smallvec};
 use std::hash::Hash;
 
 const THREADS: usize = 256;
@@ -17,14 +18,18 @@ const VECTOR_BYTES: usize = 16;
 /// In a tiled kernel a row of threads is this wide, and each thread gives at least this many pixels of a row.
 const TILE_LANES: usize = 16;
 const TILE_PIXELS: usize = 4;
+const ROWS_PER_THREAD: usize = 4;
 
 pub(super) fn knob(name: &str, default: usize) -> usize {
     static ON: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("KNOBS").is_ok());
     if *ON { std::env::var(name).map_or(default, |text| text.parse().unwrap()) } else { default }
 }
 
-/// Tiles below this leave room for several groups on a multiprocessor.
-const PREFERRED_LOCAL_BYTES: usize = 24 << 10;
+/// Tiled passes of narrow types up to this cost give each thread twice as many pixels.
+const LIGHT_COST: usize = 64;
+
+/// A thread that mostly stores writes no more than this, or its vectors leave too many sectors half written.
+const MAX_STORED_BYTES: usize = 32;
 
 /// A thread's unrolled work, in units of `Formula::COST`, above which compiling takes longer than it is worth.
 const MAX_UNROLLED_COST: usize = 1600;
@@ -32,12 +37,13 @@ const MAX_UNROLLED_TAPS: usize = 128;
 const LARGE_WINDOW_TAPS: usize = 16;
 
 /// Cheaper work is unrolled over several rows too. Their loads are then in flight together, and their taps overlap.
-const MAX_BLOCK_COST: usize = 1000;
+/// Where that gains less it gets a part of this, as compiling takes about a millisecond for each unit.
+const MAX_BLOCK_COST: usize = 800;
 const MAX_BLOCK_ROWS: usize = 8;
 
 /// A thread that enlarges keeps up to this many source rows in registers, while it walks down so many of its own.
 const MAX_HELD_TAPS: usize = 4;
-const ROWS_WHEN_HOLDING: usize = 8;
+const ROWS_WHEN_HOLDING: usize = 16;
 
 /// Up to this many weights are kernel arguments, which take no registers, on a device with room for them.
 const MAX_WEIGHT_ARGUMENTS: usize = 81;
@@ -119,6 +125,8 @@ pub(super) struct Tile {
     pub depth: usize,
     /// Of one pixel, from memory and earlier tiles.
     pub cost: usize,
+    /// Whether filling it loads from memory.
+    pub loads: bool,
 }
 
 pub(super) struct Design {
@@ -146,7 +154,8 @@ impl Design {
             // The window outgrows local memory, so its taps read global memory.
             design.tiles.clear();
         }
-        let cost = design.pixels * cost_of(pass, pass.sinks.iter().flat_map(|sink| &sink.planes), &design.tiles);
+        let (each, _) = work_for(pass, pass.sinks.iter().flat_map(|sink| &sink.planes), &design.tiles);
+        let cost = design.pixels * each;
         // A float sum visits its pixels in one order, whatever was fused into the pass.
         if pass.order_matters() {
             return design;
@@ -156,15 +165,21 @@ impl Design {
             design.rows = match design.held {
                 Some(_) => knob("K_HELD", ROWS_WHEN_HOLDING),
                 None if pass.has_windows() && pass.steps.iter().all(has_few_taps) => {
-                    rows_that_fit(cost, knob("K_RESROWS", 4))
+                    rows_that_fit(cost, MAX_BLOCK_ROWS)
                 }
+                None if pass.has_samplers() => rows_that_fit(cost, knob("K_RESROWS", ROWS_PER_THREAD)),
                 None => 1,
             };
         }
         if design.held.is_none() {
-            design.block_rows = rows_that_fit(cost, design.rows);
+            let has_large_window = pass
+                .steps
+                .iter()
+                .any(|step| matches!(&step.kind, Kind::Filter { call, window, .. } if goes_tap_by_tap(call, window)));
+            let gains_little = !design.tiles.is_empty() && !has_large_window;
+            design.block_rows = rows_that_fit(if gains_little { 2 * cost } else { cost }, design.rows);
         }
-        design.unrolls_unaligned = design.pixels > 1 && design.block_rows * cost <= knob("K_UNAL", MAX_BLOCK_COST / 2);
+        design.unrolls_unaligned = design.pixels > 1 && design.affords_both_forms(design.block_rows, each);
         design
     }
 
@@ -172,31 +187,32 @@ impl Design {
         let tiles = tiles(pass);
         let fixed_lanes = !tiles.is_empty() || pass.order_matters();
         let pixels = if fixed_lanes { TILE_PIXELS } else { pixels_per_thread(pass) };
-        let rows = if tiles.is_empty() { 1 } else { knob("K_ROWS", 4) };
+        let rows = if tiles.is_empty() { 1 } else { ROWS_PER_THREAD };
         let (block_rows, unrolls_unaligned, held) = (1, false, None);
         let mut design =
             Design { capabilities, pixels, rows, block_rows, unrolls_unaligned, held, fixed_lanes, tiles, in_place };
-        let is_light = pass.steps.iter().map(Step::cost).sum::<usize>() <= knob("K_LIGHT", 64);
+        let is_light = pass.steps.iter().map(Step::cost).sum::<usize>() <= LIGHT_COST;
         if !design.tiles.is_empty() && is_light && !pass.order_matters() && widest_element(pass) <= 2 {
             design.pixels = 2 * TILE_PIXELS;
-            if design.local_bytes(pass) > design.room_for(design.rows) {
+            if design.local_bytes(pass) > capabilities.local_bytes {
                 design.pixels = TILE_PIXELS;
             }
         }
-        while design.rows > 1 && design.local_bytes(pass) > design.room_for(design.rows) {
+        while design.rows > 1 && design.local_bytes(pass) > capabilities.local_bytes {
             design.rows /= 2;
         }
         design
     }
 
-    fn room_for(&self, rows: usize) -> usize {
-        self.capabilities.local_bytes.min(if rows > 2 { knob("K_LOCAL", PREFERRED_LOCAL_BYTES) } else { usize::MAX })
+    /// The groups that should fit on a multiprocessor, which limits each thread's registers. Left alone, the compiler
+    /// spends them freely, and then has too few threads to hide its loads.
+    pub fn resident_groups(&self, pass: &Pass) -> usize {
+        knob("K_RES", if pass.has_windows() && pass.steps.iter().any(|step| step.dtype.size() == 8) { 2 } else { 4 })
     }
 
-    /// The groups that should fit on a multiprocessor, which limits each thread's registers. Left alone, the compiler
-    /// spends them on a resampler's tables and then has too few threads to hide its loads.
-    pub fn resident_groups(&self) -> usize {
-        knob("K_RES", if self.tiles.is_empty() && self.held.is_none() { 4 } else { 2 })
+    /// Whether so many rows of such work are cheap enough to write twice, with vectors and without.
+    pub fn affords_both_forms(&self, rows: usize, cost: usize) -> bool {
+        rows * self.pixels * cost <= knob("K_UNAL", MAX_BLOCK_COST / 4)
     }
 
     /// How many rows of a run a thread fills at once, so that few threads of the group go round twice.
@@ -204,7 +220,7 @@ impl Design {
         let (rows, side_by_side) = (self.tile_extent(tiles[0].halo)[0], self.runs(tiles[0].halo));
         let each = rows.div_ceil((self.capabilities.threads / side_by_side).max(1));
         let cost = self.pixels * tiles.iter().map(|tile| tile.cost).sum::<usize>();
-        each.div_ceil(each.div_ceil((knob("K_FILL", MAX_BLOCK_COST) / cost.max(1)).clamp(1, MAX_BLOCK_ROWS)))
+        each.div_ceil(each.div_ceil((knob("K_FILL", MAX_BLOCK_COST / 2) / cost.max(1)).clamp(1, MAX_BLOCK_ROWS)))
     }
 
     pub fn lanes(&self) -> usize {
@@ -293,15 +309,7 @@ impl Design {
             }
         }
         (self.pixels, self.rows, self.block_rows, self.unrolls_unaligned, self.held, &self.tiles).hash(key);
-        (
-            self.resident_groups(),
-            knob("K_FILL", 0),
-            knob("K_WORDS", 1),
-            knob("K_COMPOSE", 1),
-            knob("K_I2F", 1),
-            knob("K_TAPS", 0),
-        )
-            .hash(key);
+        (self.resident_groups(pass), knob("K_FILL", 0), knob("K_UNAL", 1)).hash(key);
         for sink in &pass.sinks {
             (std::mem::discriminant(&sink.kind), &sink.planes).hash(key);
             match sink.kind {
@@ -339,7 +347,7 @@ pub(super) fn is_unrolled(taps: &[[i32; 2]]) -> bool {
 
 /// Whether the pixels of a run take each tap together. One by one, they would keep a large window in registers.
 pub(super) fn goes_tap_by_tap(call: &FoldCall, window: &Window) -> bool {
-    window.taps.len() >= knob("K_TAPS", LARGE_WINDOW_TAPS) && call.kernel.taps.is_none()
+    window.taps.len() >= LARGE_WINDOW_TAPS && call.kernel.taps.is_none()
 }
 
 /// The bins that a histogram has in local memory, if it fits there.
@@ -348,13 +356,14 @@ pub(super) fn local_bins(sink: &Sink) -> Option<usize> {
     [LOCAL_ENTRIES, LOCAL_COUNTS / sink.planes.len()].into_iter().find(|&room| bins <= room)
 }
 
-/// The work for one pixel of `planes`, given the tiles that are ready.
-fn cost_of<'p>(pass: &Pass, planes: impl IntoIterator<Item = &'p Plane>, ready: &[Tile]) -> usize {
-    let mut times = vec![0usize; pass.steps.len()];
+/// The cost of one pixel of `planes`, given the tiles that are ready, and whether that loads from memory.
+fn work_for<'p>(pass: &Pass, planes: impl IntoIterator<Item = &'p Plane>, ready: &[Tile]) -> (usize, bool) {
+    let mut times: SmallVec<[usize; 32]> = smallvec![0; pass.steps.len()];
     planes.into_iter().for_each(|plane| times[plane.step()] = 1);
-    let mut total = 0usize;
+    let (mut total, mut loads) = (0usize, false);
     for (index, step) in pass.steps.iter().enumerate().rev() {
-        if ready.iter().all(|tile| tile.plane.step() != index) {
+        if times[index] > 0 && ready.iter().all(|tile| tile.plane.step() != index) {
+            loads |= matches!(step.kind, Kind::Load(_));
             let is_untiled = |input: &Plane| ready.iter().all(|tile| tile.plane != *input);
             let (own, each) = match &step.kind {
                 Kind::Resample { footprints, .. } => {
@@ -369,7 +378,7 @@ fn cost_of<'p>(pass: &Pass, planes: impl IntoIterator<Item = &'p Plane>, ready: 
             step.inputs.iter().for_each(|input| times[input.step()] = times[input.step()].max(behind));
         }
     }
-    total.min(MAX_UNROLLED_COST)
+    (total.min(MAX_UNROLLED_COST), loads)
 }
 
 /// The most rows, up to the power of two `most`, that are worth unrolling at this cost for each.
@@ -411,7 +420,15 @@ fn pixels_per_thread(pass: &Pass) -> usize {
     if warps || shrinks {
         return 1;
     }
-    let mut pixels = knob("K_VEC", VECTOR_BYTES) / widest_element(pass);
+    if held_resampler(pass).is_some() {
+        return knob("K_HP", 1);
+    }
+    let mut pixels = VECTOR_BYTES / widest_element(pass);
+    if pass.stored_bytes() > pass.steps.iter().map(Step::loaded_bytes).sum()
+        && pixels * pass.stored_bytes() > MAX_STORED_BYTES
+    {
+        pixels /= 2;
+    }
     let cost: usize =
         pass.steps.iter().map(|step| if matches!(step.kind, Kind::Resample { .. }) { 64 } else { step.cost() }).sum();
     while pixels > 1 && pixels * cost > MAX_UNROLLED_COST {
@@ -434,7 +451,8 @@ fn tiles(pass: &Pass) -> Vec<Tile> {
         depths[index] = depth + usize::from(is_tile(step));
         let planes = (0..step.planes).map(|plane| Plane { step: index as u32, index: plane as u32 });
         for plane in planes.filter(|_| is_tile(step)) {
-            tiles.push(Tile { plane, halo: halos[index], depth, cost: cost_of(pass, [&plane], &tiles) });
+            let (cost, loads) = work_for(pass, [&plane], &tiles);
+            tiles.push(Tile { plane, halo: halos[index], depth, cost, loads });
         }
     }
     tiles.sort_by_key(|tile| tile.depth);

@@ -134,11 +134,5 @@ pub(super) fn prelude(api: Api, has_f64: bool) -> String {
         Api::Cuda => (2, CUDA, CUDA_F64),
     };
     let macros: String = SPELLINGS.iter().map(|row| format!("#define {} {}\n", row[0], row[column])).collect();
-    let macros = macros
-        + if super::design::knob("K_I2F", 1) == 1 {
-            "#define TO_FLOAT(a) (float)a\n"
-        } else {
-            "#define TO_FLOAT(a) (AS_FLOAT(a | 0x4b000000) - 8388608.0f)\n"
-        };
     [basics, if has_f64 { f64 } else { NO_F64 }, &macros, SHARED].concat()
 }

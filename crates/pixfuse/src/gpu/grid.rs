@@ -9,7 +9,7 @@ use crate::shape::{BATCH, CHANNELS, COLS, ROWS};
 const ORDERED_ROWS: usize = 16;
 
 /// Groups go on to further rows, to spread their fixed costs, while at least this many remain to fill the device.
-const ENOUGH_GROUPS: usize = 2048;
+const ENOUGH_GROUPS: usize = 1024;
 const MAX_REPEATS_FOR_STORES: usize = 4;
 const MAX_REPEATS_FOR_REDUCTIONS: usize = 32;
 
@@ -51,11 +51,11 @@ impl Grid {
         let most = match pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Store)) {
             false => MAX_REPEATS_FOR_REDUCTIONS,
             true if has_local_table || pass.has_samplers() => knob("K_REP", MAX_REPEATS_FOR_STORES),
-            true => knob("K_REP", 1),
+            true => 1,
         };
         let repeats = match pass.order_matters() {
             true => ORDERED_ROWS / design.rows,
-            false => (across * down * outer / knob("K_GROUPS", ENOUGH_GROUPS)).clamp(1, most),
+            false => (across * down * outer / ENOUGH_GROUPS).clamp(1, most),
         };
         let groups = [across, down.div_ceil(repeats), outer];
         Grid { wrap_at, height, width, last_width, lanes, repeats, channels: pass.extent[CHANNELS], groups }

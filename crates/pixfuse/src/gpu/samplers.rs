@@ -41,8 +41,9 @@ impl Writer<'_> {
         let inputs: Vec<String> = step.inputs.iter().map(|&input| self.value(input, at)).collect();
         let taps = (0..step.planes).map(|_| (0..side * side).map(|_| self.declare(c_type(dtype))).collect()).collect();
         let square = Square { name: format!("s{index}"), source, dtype, side, corner: [&inputs[1], &inputs[0]], taps };
-        if side > 1 && super::design::knob("K_WORDS", 1) > 0 {
-            self.read_if_inside(&square, Run::of_sampled(step, source));
+        // For smaller squares, the branch costs as much as it saves.
+        if side > 2 && dtype.size() < 4 && Run::of_sampled(step, source) == Run::Interleaved {
+            self.read_if_inside(&square);
             self.line("} else {");
             self.read_with_border(&square, sampler.border);
             self.line("}");
@@ -64,19 +65,18 @@ impl Writer<'_> {
         self.know_planes(plane, at, &results)
     }
 
-    /// Opens a block for squares that need no border. A scattered load costs the same whatever its width, so a row of
-    /// small elements is cut from the aligned words around it.
-    fn read_if_inside(&mut self, square: &Square, run: Run) {
+    /// Opens a block for squares that need no border. A scattered load costs the same whatever its width, so each row
+    /// is cut from the aligned words around it.
+    fn read_if_inside(&mut self, square: &Square) {
         let (Square { name, dtype, side, corner: [y, x], .. }, planes) = (square, square.taps.len());
-        let (pixel, words) =
-            (planes * dtype.size(), (side * planes * dtype.size() + 4 - dtype.size().min(4)).div_ceil(4));
-        let in_words = run == Run::Interleaved && words < side * planes && super::design::knob("K_WORDS", 1) == 1;
-        let (before, reach) = if in_words { (3usize.div_ceil(pixel), (4 * words).div_ceil(pixel)) } else { (0, *side) };
+        let pixel = planes * dtype.size();
+        let words = (side * pixel + 4 - dtype.size()).div_ceil(4);
+        let (before, reach) = (3usize.div_ceil(pixel), (4 * words).div_ceil(pixel));
         emit!(
             self,
             "if ({x} >= {before} && {x} <= {name}_cols - {reach} && {y} >= 0 && {y} <= {name}_rows - {side}) {{"
         );
-        for down in (0..*side).filter(|_| in_words) {
+        for down in 0..*side {
             let start = self.define(
                 "u8 GLOBAL*",
                 &format!("(GLOBAL const u8*)&{}", square.element(0, format!("({y} + {down})"), x.to_string())),
@@ -91,14 +91,7 @@ impl Writer<'_> {
             emit!(self, "const u32 row{down}[] = {{{}}};", shifted.collect::<Vec<_>>().join(", "));
         }
         for ([down, right, plane], tap) in square.each_tap() {
-            match in_words {
-                true => emit!(self, "{tap} = GET_{dtype}(row{down}, {});", right * planes + plane),
-                false => emit!(
-                    self,
-                    "{tap} = {};",
-                    square.element(plane, format!("({y} + {down})"), format!("({x} + {right})"))
-                ),
-            }
+            emit!(self, "{tap} = GET_{dtype}(row{down}, {});", right * planes + plane);
         }
     }
 

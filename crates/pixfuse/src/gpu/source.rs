@@ -31,7 +31,7 @@ pub(super) fn write(pass: &Pass, design: &Design) -> String {
     writer.line("}");
     writer.end();
     let (functions, threads) = (&writer.functions, design.capabilities.threads);
-    let groups = design.resident_groups();
+    let groups = design.resident_groups(pass);
     format!(
         "{functions}KERNEL({threads}, {groups}) void {ENTRY}(\n    {}) {{\n{}}}\n",
         signature(pass, design),

@@ -34,10 +34,26 @@ impl Writer<'_> {
     /// Runs down the tiles, so that neighbouring threads read neighbouring memory.
     fn fill_transposed(&mut self, tiles: &[Tile]) {
         let ([rows, cols], [down, across]) = (self.design.tile_extent(tiles[0].halo), tiles[0].halo);
-        emit!(self, "for (u32 i = THREAD; i < {}; i += {}) {{", rows * cols, self.design.capabilities.threads);
+        let threads = self.design.capabilities.threads;
+        let has_plain_form = threads % rows == 0 && cols % (threads / rows) == 0 && tiles[0].halo == [0; 2];
+        if has_plain_form {
+            emit!(self, "if (top + {rows} <= frame0_bottom && left + {cols} <= frame0_right) {{");
+            emit!(self, "UNROLL for (int column = 0; column < {cols}; column += {}) {{", threads / rows);
+            emit!(
+                self,
+                "const int y = top + (int)((u32)THREAD % {rows}), x = left + (int)((u32)THREAD / {rows}) + column;"
+            );
+            let at = At { y: "y".into(), x: "x".into(), halo: None, in_run: false };
+            tiles
+                .iter()
+                .for_each(|&tile| emit!(self, "{} = {};", self.in_tile(tile, "y", "x"), self.value(tile.plane, &at)));
+            self.line("}");
+            self.line("} else {");
+        }
+        emit!(self, "NO_UNROLL for (u32 i = THREAD; i < {}; i += {threads}) {{", rows * cols);
         emit!(self, "const int y = top - {down} + (int)(i % {rows}), x = left - {across} + (int)(i / {rows});");
         self.fill_bordered(tiles);
-        self.line("}");
+        (0..=usize::from(has_plain_form)).for_each(|_| self.line("}"));
     }
 
     /// Fills tiles in blocks of a run by a few rows, where those lie inside the image. All threads then share the rest,
@@ -48,7 +64,10 @@ impl Writer<'_> {
         let (rows, runs) = (design.tile_extent(halo)[0], design.runs(halo));
         let (blocks, last_rows) = (rows.div_ceil(block_rows), (rows - 1) % block_rows + 1);
         let (threads, is_own_frame, frame) = (design.capabilities.threads, frame == 0, format!("frame{frame}"));
-        let aligned = if is_own_frame { "aligned" } else { "true" };
+        let in_vectors = is_own_frame && tiles.iter().any(|tile| tile.loads);
+        let has_both_forms =
+            in_vectors && design.affords_both_forms(block_rows, tiles.iter().map(|tile| tile.cost).sum());
+        let aligned = if in_vectors && !has_both_forms { "aligned" } else { "true" };
         let ([down, across], cols) = (halo, runs * pixels);
         self.line("{");
         emit!(self, "const int tile_top = top - {down}, tile_left = left - {margin};");
@@ -72,20 +91,15 @@ impl Writer<'_> {
             emit!(self, "u32 filled{index}[{block_rows}][{}] = {{{{0}}}};", words(tile));
         }
         // Stores come last, or the compiler would read the taps that rows share again after each.
-        self.line(&each_row);
-        self.line("const int y = upper + row;");
-        self.run_of_pixels(|writer| {
-            let at = At { y: "y".into(), x: "x".into(), halo: Some(halo), in_run: is_own_frame };
-            for (index, tile) in tiles.iter().enumerate() {
-                emit!(
-                    writer,
-                    "PUT_{}(filled{index}[row], k, {});",
-                    pass.dtype(tile.plane),
-                    writer.value(tile.plane, &at)
-                );
-            }
-        });
-        self.line("}");
+        if has_both_forms {
+            self.line("if (!aligned) {");
+            self.compute_block(tiles, &each_row, false);
+            self.line("} else {");
+        }
+        self.compute_block(tiles, &each_row, is_own_frame);
+        if has_both_forms {
+            self.line("}");
+        }
         self.line(&each_row);
         for (index, &tile) in tiles.iter().enumerate() {
             let run = format!("((LOCAL_WORD*)&{})", self.in_tile(tile, "upper + row", "first"));
@@ -109,6 +123,32 @@ impl Writer<'_> {
         );
         self.fill_around(tiles);
         (0..2).for_each(|_| self.line("}"));
+    }
+
+    /// Computes the words of a thread's block. Planes that share nothing take turns, and so need fewer registers.
+    fn compute_block(&mut self, tiles: &[Tile], each_row: &str, in_run: bool) {
+        let pass = self.pass;
+        let is_apart = |tile: &Tile| {
+            let step = &pass.steps[pass.steps[tile.plane.step()].inputs[0].step()];
+            matches!(step.kind, Kind::Filter { .. }) && step.planes == 1
+        };
+        let together = if tiles.iter().all(is_apart) { 1 } else { tiles.len() };
+        for (part, first) in tiles.chunks(together).zip((0..).step_by(together)) {
+            self.line(each_row);
+            self.line("const int y = upper + row;");
+            self.run_of_pixels(|writer| {
+                let at = At { y: "y".into(), x: "x".into(), halo: Some(tiles[0].halo), in_run };
+                for (tile, index) in part.iter().zip(first..) {
+                    emit!(
+                        writer,
+                        "PUT_{}(filled{index}[row], k, {});",
+                        pass.dtype(tile.plane),
+                        writer.value(tile.plane, &at)
+                    );
+                }
+            });
+            self.line("}");
+        }
     }
 
     /// Fills `all_rows` by `all_cols`, but for the hole that `rows` and `cols` span: whole rows, then those beside it.

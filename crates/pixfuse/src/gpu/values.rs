@@ -181,11 +181,7 @@ impl<'a> Writer<'a> {
         let is_local =
             |step: usize| matches!(self.pass.steps[step].kind, Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. });
         let inner = self.pass.steps[step].inputs[0].step();
-        (is_local(step)
-            && is_local(inner)
-            && self.pass.steps[inner].dtype == DType::U8
-            && super::design::knob("K_COMPOSE", 1) > 0)
-            .then_some(inner)
+        (is_local(step) && is_local(inner) && self.pass.steps[inner].dtype == DType::U8).then_some(inner)
     }
 
     /// Entry `position` of a look-up step's table in global memory.

@@ -215,8 +215,6 @@ impl Lanes for Text {
         note_arithmetic::<A>();
         note_arithmetic::<B>();
         match (A::DTYPE, B::DTYPE) {
-            // Placing the integer in a float's mantissa keeps off the GPU's quarter-rate conversion unit.
-            (DType::U8 | DType::U16, DType::F32) => define("float", format!("TO_FLOAT({a})")),
             (_, to) if to.is_float() => define(c_type(to), format!("({}){a}", c_type(to))),
             _ => define_wrapped::<B>(a.to_string()),
         }

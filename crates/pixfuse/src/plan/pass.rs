@@ -196,6 +196,12 @@ impl Pass {
         self.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Store))
     }
 
+    /// For each element of the pass.
+    pub fn stored_bytes(&self) -> usize {
+        let stores = self.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Store));
+        stores.map(|sink| sink.planes.len() * self.dtype(sink.planes[0]).size()).sum()
+    }
+
     /// For each step, how many rows and columns around a tile of its frame are needed.
     pub fn halos(&self) -> Vec<[usize; 2]> {
         let mut halos = vec![[0; 2]; self.steps.len()];
