@@ -5,7 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from inputs import Inputs, Size, assert_agree
+from inputs import Inputs, Size, assert_agree, assert_near, smooth_inputs
 from timing import Row, Work, against_best
 
 import pixfuse
@@ -44,11 +44,23 @@ _KORNIA: dict[str, Callable[[Any, Inputs], Any]] = {
 }
 
 
-def kornia(case: str, inputs: Inputs) -> dict[str, Work]:
+# Where kornia-rs takes RGB or has other units, what OpenCV gives for the same work.
+_KORNIA_MEANS: dict[str, Callable[[Inputs], Any]] = {
+    "cvtColor BGR2GRAY u8": lambda x: cv2.cvtColor(x.u8x3, cv2.COLOR_RGB2GRAY),
+    "cvtColor BGR2GRAY f32": lambda x: cv2.cvtColor(x.unit, cv2.COLOR_RGB2GRAY),
+    "cvtColor BGR2HSV f32": lambda x: cv2.cvtColor(x.unit, cv2.COLOR_RGB2HSV) * (255 / 360, 255, 1),
+    "cvtColor BGR2Lab f32": lambda x: cv2.cvtColor(x.unit, cv2.COLOR_RGB2Lab),
+}
+
+
+def kornia(case: str, inputs: Inputs, with_opencv: Callable[[Any, Inputs], Any]) -> dict[str, Work]:
     from kornia_rs import imgproc
 
-    call = _KORNIA.get(case)
-    return {"kornia-rs": lambda: call(imgproc, inputs)} if call else {}
+    if (call := _KORNIA.get(case)) is None:
+        return {}
+    means, smooth = _KORNIA_MEANS.get(case), smooth_inputs()
+    assert_near(f"kornia-rs's {case}", call(imgproc, smooth), means(smooth) if means else with_opencv(cv2, smooth))
+    return {"kornia-rs": lambda: call(imgproc, inputs)}
 
 
 def _gray(image: Any) -> Any:
@@ -75,7 +87,6 @@ _VIPS = {"motion": _motion, "thumbnail": _thumbnail, "tone_map": _tone_map}
 
 
 def vips(pipeline: str, frames: tuple[Any, Any], want: Any) -> dict[str, Work]:
-    """libvips rounds in its own way, so its result only has to be near."""
     if pipeline not in _VIPS:
         return {}
     import pyvips
@@ -86,9 +97,7 @@ def vips(pipeline: str, frames: tuple[Any, Any], want: Any) -> dict[str, Work]:
     def work() -> Any:
         return _VIPS[pipeline](*images).write_to_memory()
 
-    assert_agree(
-        pipeline, np.abs(np.frombuffer(work(), np.uint8) - want.ravel().astype(np.int16)).mean(), np.float64(0), 2
-    )
+    assert_near(f"libvips's {pipeline}", np.frombuffer(work(), np.uint8), want)
     return {"libvips": work}
 
 

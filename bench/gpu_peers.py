@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from inputs import COLOUR, assert_agree, copies_to_outgrow_l2
-from timing import Row, Work, against_best, median_seconds
+from inputs import COLOUR, assert_agree, assert_near, copies_to_outgrow_l2
+from timing import Row, Work, against_best
 
 import pixfuse
 
@@ -21,30 +21,25 @@ def _on_copies(function: Callable[..., Any], *arrays: Any) -> Work:
     return lambda: (function(*next(turns)), torch.cuda.synchronize())
 
 
-def share_of_copy(work: Work, size: int, seconds: float) -> float:
-    """How fast work that must read and write `size` bytes in all is, beside a copy that does."""
-    count = copies_to_outgrow_l2(size // 2)
-    turns = itertools.cycle([torch.zeros(size // 2, dtype=torch.uint8, device="cuda") for _ in range(count)])
-    target = torch.empty(size // 2, dtype=torch.uint8, device="cuda")
-    copy = {"copy": lambda: (target.copy_(next(turns)), torch.cuda.synchronize())}
-    times = median_seconds({"ours": work, **copy}, seconds)
-    return times["copy"] / times["ours"]
-
-
 def noise(array: Any, sigma: float) -> Work:
     def noisy(x: Any) -> Any:
         return (x.float() + sigma * torch.randn(x.shape, device=x.device)).round().clamp(0, 255).to(torch.uint8)
 
-    return _on_copies(torch.compile(noisy), array)
+    compiled, gray = torch.compile(noisy), torch.full(array.shape, 128, dtype=torch.uint8, device="cuda")
+    assert_agree("torch's noise", compiled(gray).float().std().item(), sigma, 0.01 * sigma)
+    return _on_copies(compiled, array)
 
 
-def chain(a: Any, b: Any, table: Any, mask: Any) -> Work:
+def chain(a: Any, b: Any, table: Any, mask: Any, want: Any) -> Work:
     def steps(a: Any, b: Any, table: Any, mask: Any, colour: Any) -> Any:
         x = (a * 0.7 + b * 0.3).round().clamp(0, 255)
         x = ((x - b).abs() * 1.5 + 3).round().clamp(0, 255)
         return torch.where(mask[..., None] != 0, colour, table[0][x.int()])
 
-    return _on_copies(torch.compile(steps), a, b, table, mask, np.array(COLOUR, np.uint8))
+    compiled, arrays = torch.compile(steps), (a, b, table, mask, np.array(COLOUR, np.uint8))
+    # Where it rounds a half the other way, the table gives an unrelated byte.
+    assert_near("torch's chain", compiled(*(torch.from_numpy(each).cuda() for each in arrays)).cpu().numpy(), want)
+    return _on_copies(compiled, *arrays)
 
 
 def crops_row(frame: Any, device: str, seconds: float) -> Row:

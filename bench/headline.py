@@ -6,6 +6,7 @@ from typing import Any
 
 import cpu_peers
 import cv2
+from bandwidth import share_of_copy
 from inputs import COLOUR, Inputs, Size, assert_agree, libraries
 from timing import Row, Work, against_best
 
@@ -38,7 +39,7 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
             assert_agree(name, call(pixfuse, ours.inputs), peer(cv2, reference.inputs), tolerance)
         found = against_best(name, ours.work(call), {peer_name: theirs.work(peer), **others}, seconds)
         if on_gpu and least_bytes:
-            found.bandwidth = gpu_peers.share_of_copy(ours.work(call), least_bytes, seconds)
+            found.bandwidth = share_of_copy(ours.work(call), least_bytes, device, seconds)
         return found
 
     chain = _chain if on_gpu else pixfuse.fuse(_chain)
@@ -51,7 +52,7 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
         return cv.add(x.u8x3, cv.randn(x.i16x3, (0,) * 3, (NOISE_SIGMA,) * 3), dtype=cv.CV_8U)
 
     x = reference.inputs
-    others = {"torch.compile": gpu_peers.chain(x.u8x3, x.u8x3b, x.table, x.mask)} if on_gpu else {}
+    others = {"torch.compile": gpu_peers.chain(x.u8x3, x.u8x3b, x.table, x.mask, their_chain(cv2, x))} if on_gpu else {}
     found = [
         row(
             "five-step chain", lambda _, x: chain(x.u8x3, x.u8x3b, x.table, x.mask), their_chain, 0, others, 10 * pixels
@@ -62,7 +63,7 @@ def rows(device: str, size: Size, seconds: float) -> list[Row]:
         def bilateral(cv: Any, x: Inputs, image: str = image) -> Any:
             return cv.bilateralFilter(getattr(x, image), 9, 30, 3)
 
-        others = npp.peer(f"bilateral d = 9, {name}", [getattr(reference.inputs, image)]) if on_gpu else {}
+        others = npp.peer(f"bilateral d = 9, {name}", x, bilateral) if on_gpu else {}
         found.append(row(f"bilateral d = 9, {name}", bilateral, bilateral, 1, others))
     others = {"torch.compile": gpu_peers.noise(reference.inputs.u8x3, NOISE_SIGMA)} if on_gpu else {}
     found.append(row("Gaussian noise", lambda cv, x: cv.addNoise(x.u8x3, "Gaussian"), their_noise, None, others))

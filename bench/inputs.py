@@ -153,3 +153,21 @@ def assert_agree(name: str, got: Any, want: Any, tolerance: float) -> None:
     is_equal = got.shape == want.shape and np.array_equal(got, want, equal_nan=True)
     if not is_equal and (got.shape != want.shape or not np.abs(got.astype(np.float64) - want).max() <= allowed):
         raise DisagreementError(f"{name}: the result differs from OpenCV's")
+
+
+def assert_near(name: str, got: Any, want: Any) -> None:
+    """For peers that round, or treat edges, in their own way: on average within a fiftieth of the range."""
+    got, want = (np.asarray(x.get() if hasattr(x, "get") else x).reshape(len(want), -1) for x in (got, want))
+    step = max(1, len(want) // 200)
+    got, want = (x[::step].astype(np.float64) for x in (got, want))
+    if got.shape != want.shape or not np.abs(got - want).mean() / np.ptp(want) <= 0.02:
+        raise DisagreementError(f"{name}: the result is far from OpenCV's")
+
+
+def smooth_inputs() -> Inputs:
+    """Small images without noise, on which a peer's own idea of a pixel's position changes little."""
+
+    def smoothed(array: Any) -> Any:
+        return cv2.resize(array[:6, :8], array.shape[1::-1])
+
+    return Inputs((480, 640), smoothed)

@@ -8,6 +8,7 @@ from typing import Any
 
 import cpu_peers
 import numpy as np
+from bandwidth import share_of_copy
 from inputs import AS_WRITTEN, Form, Inputs, Library, Size, assert_agree, cropped, libraries
 from timing import Row, Work, against_best
 
@@ -36,6 +37,7 @@ class Case:
     tolerance: float | None = 0  # None where the results are not meant to agree
     peer: Call | None = None  # where cv2 has no such function
     note: str = ""
+    reads_all: bool = True  # whether it has to read the whole of each input, which its share of a copy assumes
     takes_any_type: bool = True  # whether the check holds for the other types of the matrix
 
 
@@ -49,7 +51,7 @@ def _converting(image: str, conversion: str, tolerance: float = 0) -> Case:
 
 def _resizing(image: str, factor: float, method: str) -> Case:
     code, tolerance = getattr(pixfuse, f"INTER_{method}"), int(image.startswith("u") and "NEAREST" not in method)
-    return Case(lambda cv, x: cv.resize(getattr(x, image), None, fx=factor, fy=factor, interpolation=code), tolerance)
+    return Case(lambda cv, x: cv.resize(getattr(x, image), None, fx=factor, fy=factor, interpolation=code), tolerance, reads_all=factor >= 0.5 or method == "AREA")
 
 
 def _rectangles(size: Size) -> list[tuple[int, int, int, int]]:
@@ -232,6 +234,7 @@ CASES: dict[str, Case] = {
         1,
         peer=lambda cv, x: [cv.warpAffine(x.u8x3, matrix, CROP_SIZE) for matrix in TURNS],
         note="against a loop",
+        reads_all=False,
         takes_any_type=False,
     ),
     "warpPerspective u8x3": Case(lambda cv, x: cv.warpPerspective(x.u8x3, TILT, x.size[::-1]), 1),
@@ -242,6 +245,7 @@ CASES: dict[str, Case] = {
         1,
         peer=lambda cv, x: [cv.resize(cropped(x.u8x3, each), CROP_SIZE) for each in _rectangles(x.size)],
         note="against a loop",
+        reads_all=False,
         takes_any_type=False,
     ),
     "getRotationMatrix2D": Case(lambda cv, x: cv.getRotationMatrix2D((320, 180), 10, 1.1)),
@@ -259,6 +263,10 @@ CASES: dict[str, Case] = {
 
 # On a UMat these only give a view, which takes no time. So one more step makes them store their pixels.
 VIEWS = "flip", "rotate", "transpose", "split", "extractChannel"
+
+
+# These do not have to read the image that they write into.
+OVERWRITING = "rand", "setIdentity", "copyTo", "setTo", "mixChannels"
 
 
 def _stored(call: Call) -> Call:
@@ -313,20 +321,20 @@ def row(name: str, device: str, size: Size, seconds: float, form: Form = AS_WRIT
         "OpenCV" if device == "cpu" else "UMat": (lambda: [once() for _ in range(form.batch)]) if form.batch else once
     }
     if (form, has_dst) == (AS_WRITTEN, False):
-        rivals |= cpu_peers.kornia(name, theirs.inputs) if device == "cpu" else _npp(name, ours.inputs)
+        rivals |= cpu_peers.kornia(name, theirs.inputs, peer) if device == "cpu" else _npp(name, size, peer)
     work = ours.work(call)
     found = against_best(name, work, rivals, seconds, case.note)
-    if device != "cpu" and size[0] * size[1] >= BANDWIDTH_FROM_PIXELS and ours.inputs.arrays:
-        import gpu_peers
-
-        found.bandwidth = gpu_peers.share_of_copy(work, _bytes_of([got, *ours.inputs.arrays.values()]), seconds)
+    shows_bandwidth = pixfuse.getNumThreads() == 1 if device == "cpu" else size[0] * size[1] >= BANDWIDTH_FROM_PIXELS
+    if shows_bandwidth and case.reads_all and not form.is_sparse and ours.inputs.arrays:
+        moved = _bytes_of([[] if name.startswith(OVERWRITING) else got, *ours.inputs.arrays.values()])
+        found.bandwidth = share_of_copy(work, moved, device, seconds / 2)
     return found
 
 
-def _npp(name: str, inputs: Inputs) -> dict[str, Work]:
+def _npp(name: str, size: Size, with_opencv: Call) -> dict[str, Work]:
     import npp
 
-    return npp.peer(name, list(inputs.arrays.values()))
+    return npp.peer(name, Inputs(size, np.asarray), with_opencv)
 
 
 def rows(device: str, size: Size, seconds: float, only: str) -> list[Row]:

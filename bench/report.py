@@ -8,6 +8,8 @@ from timing import Row
 
 # A ratio below this counts as a loss.
 LOSS = 0.9
+# Work at this share of a copy's bandwidth is bound by memory, and counts as meeting the target.
+MEMORY_BOUND = 0.85
 
 
 def _microseconds(seconds: float) -> str:
@@ -21,7 +23,7 @@ def _summary(label: str, ratios: Sequence[float]) -> str:
     )
 
 
-def table(title: str, rows: Sequence[Row], worst_first: bool = False) -> None:
+def table(title: str, rows: Sequence[Row], worst_first: bool = False, target: float = 2) -> None:
     print(f"\n## {title}\n\n| case | pixfuse, µs | best peer | its µs | ratio | |\n|---|--:|---|--:|--:|---|")
     for row in sorted(rows, key=lambda row: row.ratio) if worst_first else rows:
         notes = [f"{peer} {_microseconds(seconds)}" for peer, seconds in row.peers.items() if peer != row.best]
@@ -31,7 +33,11 @@ def table(title: str, rows: Sequence[Row], worst_first: bool = False) -> None:
     if worst_first:
         print()
         for peer in dict.fromkeys(peer for row in rows for peer in row.peers):
-            print(_summary(f"Against {peer}", [row.peers[peer] / row.ours for row in rows if peer in row.peers]))
+            cases = [(row.peers[peer] / row.ours, (row.bandwidth or 0) >= MEMORY_BOUND) for row in rows if peer in row.peers]
+            print(_summary(f"Against {peer}", [ratio for ratio, _ in cases]))
+            if bound := sum(is_bound for _, is_bound in cases):
+                counted = [max(ratio, target * is_bound) for ratio, is_bound in cases]
+                print(" ", _summary(f"with the {bound} that are bound by memory counted as {target} at least", counted))
         for size in sorted({row.size for row in rows if row.size}):
             print(_summary(f"At {size[1]}x{size[0]}", [row.ratio for row in rows if row.size == size]))
 

@@ -33,7 +33,7 @@ def run(suites: Sequence[str], options: argparse.Namespace) -> None:
         title: str, rows: list[Row], at: Size | None = None, worst_first: bool = False, is_charted: bool = True
     ) -> None:
         title += f", {at[1]}x{at[0]}" if at else ""
-        report.table(title, rows, worst_first)
+        report.table(title, rows, worst_first, target=1.4 if options.avx2 else 2)
         charted.update({title: rows} if is_charted and rows else {})
 
     if "headline" in suites:
