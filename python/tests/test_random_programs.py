@@ -18,13 +18,17 @@ def saturated(values, dtype):
     return np.clip(np.rint(np.nan_to_num(values)), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
+def rows_axis(a):
+    return int(a.ndim == 4)
+
+
 def padded(a, down, across, border):
-    return np.pad(a, [down, across, (0, 0)][: a.ndim], MODES[border])
+    return np.pad(a, [(0, 0)] * rows_axis(a) + [down, across, (0, 0)][: a.ndim], MODES[border])
 
 
 def windows(a, size, border):
     wide = padded(a, *((side // 2, (side - 1) // 2) for side in size), border)
-    return np.lib.stride_tricks.sliding_window_view(wide, size, axis=(0, 1))
+    return np.lib.stride_tricks.sliding_window_view(wide, size, axis=(rows_axis(a), rows_axis(a) + 1))
 
 
 class Program:
@@ -32,7 +36,8 @@ class Program:
 
     def __init__(self, draw, place):
         self.draw, self.place, self.log, self.variables = draw, place, [], []
-        self.size = draw.pick([(5, 5), (9, 9), (17, 70), (66, 66), (130, 41)])
+        self.size = draw.pick([(5, 5), (9, 9), (17, 70), (66, 66), (130, 41), (72, 136), (1, 1), (1, 9), (7, 1)])
+        self.batch = draw.pick([0, 0, 1, 3])
 
     def pick(self):
         return self.draw.pick(self.variables)
@@ -48,18 +53,22 @@ class Program:
         return self.draw.pick(alike) if self.draw.chance(0.85) else self.fresh(model.shape, model.dtype)
 
     def new(self):
-        return self.fresh(self.size + self.draw.pick([(), (), (2,), (3,), (4,)]), self.draw.pick(TYPES))
+        channels = self.draw.pick([(), (), (2,), (3,), (4,)])
+        shape = (self.batch, *self.size, *(channels or [1])) if self.batch else self.size + channels
+        return self.fresh(shape, self.draw.pick(TYPES))
 
     def view(self):
         (u, a), d = self.pick(), self.draw
         if d.chance(0.2):
-            return u.swapaxes(0, 1), a.swapaxes(0, 1)
+            first = d.whole(0, rows_axis(a)) if a.shape[0] * a.shape[1] < 30 else rows_axis(a)
+            return u.swapaxes(first, first + 1), a.swapaxes(first, first + 1)
 
         def part(extent):
             start = d.whole(0, extent // 3)
             return d.pick([np.s_[:], np.s_[::-1], np.s_[start::2], np.s_[start : start + (extent + 1) // 2]])
 
-        key = (*map(part, a.shape[:2]), *(d.pick([np.s_[:], np.s_[::-1], n - 1]) for n in a.shape[2:]))
+        outer, last = a.shape[: 2 + rows_axis(a)], np.s_[-1:] if self.batch else -1
+        key = (*map(part, outer), *(d.pick([np.s_[:], np.s_[::-1], last]) for _ in a.shape[len(outer) :]))
         return u[key], a[key]
 
     def saturating(self):
@@ -69,10 +78,10 @@ class Program:
         want = saturated(model(a.astype(np.float64), b), a.dtype)
         if self.draw.chance(0.6):
             return getattr(pf, name)(u, v), want
-        (target, old), mask = self.like(a), self.draw.mask(a.shape[:2])
+        (target, old), mask = self.like(a), self.draw.mask((*a.shape[:3], 1) if self.batch else a.shape[:2])
         is_masked = name in ("add", "subtract") and self.draw.chance()
         assert getattr(pf, name)(u, v, dst=target, **({"mask": mask} if is_masked else {})) is target
-        chosen = mask != 0 if is_masked else ...
+        chosen = mask.reshape(a.shape[: 2 + rows_axis(a)]) != 0 if is_masked else ...
         old[chosen] = want[chosen]
         return None
 
@@ -103,7 +112,8 @@ class Program:
             return None
         if d.chance():
             v, b = self.like(a)
-            return (pf.hconcat([u, v]), np.hstack([a, b])) if d.chance() else (pf.vconcat([u, v]), np.vstack([a, b]))
+            join, axis = d.pick([(pf.vconcat, 0), (pf.hconcat, 1)])
+            return join([u, v]), np.concatenate([a, b], rows_axis(a) + axis)
         down, across, border = (d.whole(0, 3), d.whole(0, 9)), (d.whole(0, 9), d.whole(0, 3)), d.pick(list(MODES))
         return pf.copyMakeBorder(u, *down, *across, border), padded(a, down, across, border)
 
@@ -127,7 +137,7 @@ class Program:
         if kind == 0:
             pf.finish(u, self.pick()[0])
         elif kind == 1:
-            assert pf.norm(u, pf.NORM_INF) == np.abs(a.astype(np.float64)).max(), self.log
+            assert np.max(pf.norm(u, pf.NORM_INF)) == np.abs(a.astype(np.float64)).max(), self.log
         else:
             same(u.get(), a, self.log)
 

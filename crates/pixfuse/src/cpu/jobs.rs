@@ -19,8 +19,8 @@ const NANOSECONDS_PER_BYTE: f64 = 0.012;
 /// More jobs than threads, so that one that starts late or runs slowly holds nobody up.
 const JOBS_PER_THREAD: usize = 4;
 
-/// The rings of one job should stay well inside L2.
-const RING_BYTES: usize = 256 << 10;
+/// The rings of one job should stay inside L2.
+const RING_BYTES: usize = 512 << 10;
 const MIN_COLUMNS: usize = 256;
 
 /// A transposed load touches one source row for each column, and their cache lines and pages should stay at hand.

@@ -1,6 +1,7 @@
 //! Moves pixels between strided, interleaved memory and plain strips.
 
 use super::permute::Permutation;
+use crate::lanes::Lane;
 use crate::settings::SimdLevel;
 use fearless_simd::dispatch;
 
@@ -103,6 +104,29 @@ pub(super) unsafe fn is_all_zero(level: SimdLevel, bytes: *const u8, count: usiz
     })
 }
 
+/// Copies the elements of `size` bytes whose byte of the mask is not zero.
+///
+/// # Safety
+/// All three have `count` elements.
+pub(super) unsafe fn copy_masked(
+    level: SimdLevel,
+    to: *mut u8,
+    [mask, from]: [*const u8; 2],
+    size: usize,
+    count: usize,
+) {
+    with_size!(size, T => dispatch!(level.token(), _ => {
+        let (to, mask, from) = (to.cast::<T>(), mask, from.cast::<T>());
+        for index in 0..count {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                let (new, old) = (from.add(index).read_unaligned(), to.add(index).read_unaligned());
+                to.add(index).write_unaligned(std::hint::select_unpredictable(*mask.add(index) != 0, new, old));
+            }
+        }
+    }))
+}
+
 /// Fills a strip of `count` pixels with copies of its first.
 ///
 /// # Safety
@@ -161,17 +185,17 @@ pub(super) unsafe fn copy_pixels(row: *mut u8, pairs: &[[isize; 2]], size: usize
 ///
 /// # Safety
 /// All of them lie in valid memory.
-pub(super) unsafe fn gather(
+pub(super) unsafe fn gather<O: Lane>(
     source: *const u8,
-    offsets: &[isize],
-    special: Option<(isize, *const u8)>,
+    offsets: &[O],
+    special: Option<(O, *const u8)>,
     strip: *mut u8,
     size: usize,
 ) {
     // SAFETY: passed on from the caller.
     with_usual_size!(size => unsafe {
         let copy = |place: usize, from: *const u8| from.copy_to_nonoverlapping(strip.add(place * size), size);
-        let pixels = offsets.iter().enumerate().map(|(place, &offset)| (place, offset, source.wrapping_offset(offset)));
+        let pixels = offsets.iter().enumerate().map(|(place, &offset)| (place, offset, source.wrapping_offset(offset.to_word() as isize)));
         match special {
             None => pixels.for_each(|(place, _, from)| copy(place, from)),
             Some((mark, other)) => pixels.for_each(|(place, offset, from)| copy(place, if offset == mark { other } else { from })),

@@ -9,10 +9,13 @@ use super::streaming::LINE_BYTES;
 /// several times as many lines in flight.
 pub(super) const FROM_COST_PER_BYTE: usize = 4;
 
+/// So it does when a pass has fewer instructions, as its bursts then follow each other closely.
+pub(super) const FROM_INSTRUCTIONS: usize = 4;
+
 /// Rows of pixels that lie close together.
 pub(super) struct Stream {
     origin: *const u8,
-    row_bytes: isize,
+    pub row_bytes: isize,
     pixel_bytes: isize,
     /// The lines that are still to be asked for, and how many go with each instruction.
     next: *const u8,
@@ -41,12 +44,18 @@ impl Stream {
         self.left = (pixels * self.pixel_bytes.unsigned_abs()).div_ceil(LINE_BYTES);
     }
 
+    /// The first of the lines that go with the next instruction, and their number.
     #[inline(always)]
-    pub fn advance(&mut self) {
-        let lines = self.share.min(self.left);
-        (0..lines).for_each(|line| prefetch_line(self.next.wrapping_add(line * LINE_BYTES)));
-        (self.next, self.left) = (self.next.wrapping_add(lines * LINE_BYTES), self.left - lines);
+    pub fn advance(&mut self) -> (*const u8, usize) {
+        let (first, lines) = (self.next, self.share.min(self.left));
+        (self.next, self.left) = (first.wrapping_add(lines * LINE_BYTES), self.left - lines);
+        (first, lines)
     }
+}
+
+#[inline(always)]
+pub(super) fn prefetch_lines(first: *const u8, lines: usize) {
+    (0..lines).for_each(|line| prefetch_line(first.wrapping_add(line * LINE_BYTES)));
 }
 
 #[inline(always)]

@@ -14,7 +14,8 @@ use crate::settings::{self, SimdLevel};
 use crate::shape::{COLS, MAX_PLANES, ROWS, elements};
 use smallvec::{SmallVec, smallvec};
 
-/// A strip's scratch should leave most of a 32 KiB L1 cache to the streams that pass through it.
+/// A strip's scratch should leave most of a 32 KiB L1 cache to the streams that pass through it. Rings flush
+/// that cache anyway, so with those it may be twice this.
 const STRIP_BYTES: usize = 12 << 10;
 const STRIP_PIXELS: std::ops::RangeInclusive<usize> = 256..=4096;
 
@@ -118,7 +119,7 @@ pub(super) struct Program<'a> {
     /// Whether outputs are written past the caches, where their layout allows.
     streams: bool,
     /// Whether the one output is also an input, element for element.
-    in_place: bool,
+    pub in_place: bool,
     /// The address at which each load's buffer ends.
     pub source_ends: PerStep<usize>,
     prepared: Vec<Prepared<'a>>,
@@ -183,7 +184,7 @@ impl<'a> Program<'a> {
         program.give_rings();
         program.size_rings();
         program.find_shortcuts();
-        if !in_place {
+        if !in_place || program.ends_in_masked_copy() {
             program.write_outputs_directly();
         }
         program.give_scratch();
@@ -416,6 +417,21 @@ impl<'a> Program<'a> {
         masks.reduce(|a, b| a.filter(|_| a == b)).flatten()
     }
 
+    /// Whether all that an update does to its one plane is to copy under a mask, which is safe in place.
+    fn ends_in_masked_copy(&self) -> bool {
+        let (steps, sink) = (&self.pass.steps, &self.pass.sinks[0]);
+        let Some(Step { kind: Kind::Pointwise(call), inputs, .. }) = steps.last() else { return false };
+        let is_target = |old: Plane| {
+            matches!(steps[old.step()].kind, Kind::Load(_))
+                && self.sources[old.step()].0 == self.targets[0].0
+                && old.index == 0
+        };
+        call.kernel.name == SELECT
+            && sink.planes.len() == 1
+            && sink.planes[0].step() == steps.len() - 1
+            && is_target(inputs[2])
+    }
+
     /// Whether a sink is written past the caches.
     pub fn streams(&self, sink: usize) -> bool {
         let Sink { kind, planes, target } = &self.pass.sinks[sink];
@@ -506,8 +522,11 @@ impl<'a> Program<'a> {
         let loads =
             steps.iter().enumerate().filter(|(index, _)| !self.is_uniform(*index)).map(|(_, step)| step.loaded_bytes());
         let widest = loads.fold(self.pass.stored_bytes(), usize::max) * self.pass.packed;
-        let fitting =
-            (STRIP_BYTES / total.max(1)).min(if self.streams { BURST_BYTES / widest.max(1) } else { usize::MAX });
+        let fitting = (STRIP_BYTES * if self.rings.is_empty() { 1 } else { 2 } / total.max(1)).min(if self.streams {
+            BURST_BYTES / widest.max(1)
+        } else {
+            usize::MAX
+        });
         let most = if self.has_ordered_blocks { ORDERED_COLUMNS } else { *STRIP_PIXELS.end() };
         let pixels: usize = 1 << fitting.clamp(*STRIP_PIXELS.start(), most).ilog2();
         self.strip_pixels = pixels.min(self.pass.extent[COLS].next_multiple_of(*STRIP_PIXELS.start()));

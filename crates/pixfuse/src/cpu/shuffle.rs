@@ -23,6 +23,8 @@ const MAX_VECTOR_BYTES: usize = 64;
 struct Chunk {
     from: usize,
     to: usize,
+    /// Where its mask starts. Most repeat, and sharing them spares the cache.
+    mask: usize,
 }
 
 /// Bytes that are copied as they lie.
@@ -39,6 +41,8 @@ pub(super) struct ColumnPlan {
     pub weight_stride: usize,
     chunks: Vec<Chunk>,
     masks: Vec<u8>,
+    /// Whether one vector of source is enough for every chunk, as when enlarging.
+    is_narrow: bool,
     /// The first chunk of each tap, and the end of the last.
     tap_starts: Vec<usize>,
     /// Only a resampler with one tap has these, or any output bytes that take its constant.
@@ -71,7 +75,10 @@ impl ColumnPlan {
             let plan = Rc::new(ColumnPlan::new(footprints, &outputs, sizes, width));
             PLANS.with_borrow_mut(|plans| {
                 plans.put(key, plan.clone());
-                while plans.iter().map(|(_, plan)| plan.masks.len() + plan.weights.len()).sum::<usize>()
+                while plans
+                    .iter()
+                    .map(|(_, plan)| size_of_val(&plan.chunks[..]) + plan.masks.len() + plan.weights.len())
+                    .sum::<usize>()
                     > KEPT_PLAN_BYTES
                 {
                     plans.pop_lru();
@@ -92,7 +99,8 @@ impl ColumnPlan {
         let source = all.clone().min().unwrap_or(0)..all.max().unwrap_or(0) + 1;
         let weight_stride = outputs.len() * packed + FOLD_OVERREAD_ELEMENTS;
         let (mut weights, mut chunks, mut masks, mut tap_starts) = (Vec::new(), Vec::new(), Vec::new(), vec![0]);
-        let (mut runs, mut fills) = (Vec::new(), Vec::new());
+        let (mut runs, mut fills, mut known_masks, mut is_narrow) =
+            (Vec::new(), Vec::new(), foldhash::HashMap::default(), true);
         for tap in 0..footprints.taps {
             // The source of each output byte, which is negative for the constant.
             let mut bytes: Vec<isize> = Vec::with_capacity(outputs.len() * pixel_bytes);
@@ -121,9 +129,14 @@ impl ColumnPlan {
                     }
                     (low, high, taken) = (low.min(byte), high.max(byte), taken + 1);
                 }
-                masks.extend(rest[..taken].iter().map(|byte| (byte - low) as u8));
-                chunks.push(Chunk { from: low as usize, to });
-                masks.resize(chunks.len() * width, 0);
+                let picks: [u8; MAX_VECTOR_BYTES] =
+                    std::array::from_fn(|at| if at < taken { (rest[at] - low) as u8 } else { 0 });
+                let mask = *known_masks.entry(picks).or_insert_with(|| {
+                    masks.extend_from_slice(&picks[..width]);
+                    masks.len() - width
+                });
+                chunks.push(Chunk { from: low as usize, to, mask });
+                is_narrow &= high - low < width as isize;
                 to += taken;
             }
             tap_starts.push(chunks.len());
@@ -137,7 +150,19 @@ impl ColumnPlan {
             }
         }
         let output_bytes = outputs.len() * pixel_bytes;
-        ColumnPlan { source, weights, weight_stride, chunks, masks, tap_starts, runs, fills, output_bytes, pixel_bytes }
+        ColumnPlan {
+            source,
+            weights,
+            weight_stride,
+            chunks,
+            masks,
+            is_narrow,
+            tap_starts,
+            runs,
+            fills,
+            output_bytes,
+            pixel_bytes,
+        }
     }
 
     /// Writes the outputs that take the constant, after [`gather`](Self::gather).
@@ -146,10 +171,12 @@ impl ColumnPlan {
     /// `constant` is a row of it, as long as the plan's source columns, and `output` has room for the outputs.
     pub unsafe fn fill(&self, constant: *const u8, output: *mut u8) {
         let most = self.source.len() * self.pixel_bytes;
-        for (first, end) in self.fills.iter().flat_map(|fill| fill.clone().step_by(most).map(|first| (first, fill.end)))
-        {
-            // SAFETY: passed on from the caller.
-            unsafe { constant.copy_to_nonoverlapping(output.add(first), most.min(end - first)) };
+        for &Range { mut start, end } in &self.fills {
+            while start < end {
+                // SAFETY: passed on from the caller.
+                unsafe { constant.copy_to_nonoverlapping(output.add(start), most.min(end - start)) };
+                start += most;
+            }
         }
     }
 
@@ -167,12 +194,12 @@ impl ColumnPlan {
     }
 
     #[inline(always)]
-    unsafe fn shuffle_widest<S: Simd>(&self, simd: S, tap: usize, source: *const u8, output: *mut u8) {
+    unsafe fn shuffle_widest<S: Simd>(&self, _: S, tap: usize, source: *const u8, output: *mut u8) {
         // SAFETY: passed on from the caller.
         unsafe {
             match S::u8s::LEN {
-                MAX_VECTOR_BYTES => self.shuffle::<S, S::u8s>(simd, tap, source, output),
-                _ => self.shuffle::<S, u8x16<S>>(simd, tap, source, output),
+                MAX_VECTOR_BYTES => self.shuffle::<S, S::u8s>(tap, source, output),
+                _ => self.shuffle::<S, u8x16<S>>(tap, source, output),
             }
         }
     }
@@ -180,19 +207,21 @@ impl ColumnPlan {
     #[inline(always)]
     unsafe fn shuffle<S: Simd, V: SimdBase<S, Element = u8, ByteVector = V>>(
         &self,
-        simd: S,
         tap: usize,
         source: *const u8,
         output: *mut u8,
     ) {
-        let (first, bytes) = (self.tap_starts[tap], self.output_bytes);
-        let masks = self.masks[first * V::LEN..].chunks_exact(V::LEN);
-        for (chunk, mask) in self.chunks[first..self.tap_starts[tap + 1]].iter().zip(masks) {
+        let (bytes, masks, is_narrow) = (self.output_bytes, self.masks.as_ptr(), self.is_narrow);
+        for chunk in &self.chunks[self.tap_starts[tap]..self.tap_starts[tap + 1]] {
             // SAFETY: chunks start inside the rows, and the source's slack covers the rest.
             unsafe {
-                let from = std::slice::from_raw_parts(source.add(chunk.from), 2 * V::LEN);
-                let (low, high) = (V::from_slice(simd, &from[..V::LEN]), V::from_slice(simd, &from[V::LEN..]));
-                let picked = low.concat_swizzle_dyn(high, V::from_slice(simd, mask));
+                let [low, high, mask] =
+                    [source.add(chunk.from), source.add(chunk.from + V::LEN), masks.add(chunk.mask)];
+                let (low, mask) = (low.cast::<V>().read_unaligned(), mask.cast::<V>().read_unaligned());
+                let picked = match is_narrow {
+                    true => low.swizzle_dyn(mask),
+                    false => low.concat_swizzle_dyn(high.cast::<V>().read_unaligned(), mask),
+                };
                 if chunk.to + V::LEN <= bytes {
                     picked.store_slice(std::slice::from_raw_parts_mut(output.add(chunk.to), V::LEN));
                 } else {

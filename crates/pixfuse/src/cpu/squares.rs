@@ -7,6 +7,7 @@ use super::moves::{self, Pixels, Weave, fill_pixels};
 use super::prefetch::prefetch_line;
 use crate::Border;
 use crate::formula::{Call, MAX_INPUTS};
+use crate::lanes::{Lane, Scalar, V};
 use crate::plan::pass::{Kind, Step};
 use crate::settings::SimdLevel;
 use crate::shape::{COLS, MAX_PLANES, ROWS};
@@ -24,8 +25,19 @@ const MAX_SIDE: usize = 4;
 const ROWS_AHEAD: isize = 2;
 const PREFETCH_SPACING: usize = 8;
 
-/// Stands for the offset of a square that is not wholly inside the source.
-const OUTSIDE: isize = isize::MIN;
+/// Bytes from the source's first pixel. The narrow type is for sources that it spans.
+trait Offset: Lane {
+    /// Stands for a square that is not wholly inside the source.
+    const OUTSIDE: Self = Self::MIN;
+
+    #[inline(always)]
+    fn bytes(self) -> isize {
+        self.to_word() as isize
+    }
+}
+
+impl Offset for i32 {}
+impl Offset for i64 {}
 
 /// The first tap and the first plane of a piece.
 struct Piece {
@@ -122,10 +134,25 @@ impl<'a> Squares<'a> {
         inputs: &[*const u8],
         outputs: &[*mut u8],
         count: usize,
+        scratch: (*mut u8, &mut Vec<AtEdge>),
+    ) {
+        let span = |axis: usize| self.extent[axis] * self.strides[axis].unsigned_abs();
+        let run = if span(0) + span(1) < i32::MAX as usize { Self::run_with::<i32> } else { Self::run_with::<i64> };
+        // SAFETY: passed on from the caller.
+        unsafe { run(self, level, corner, inputs, outputs, count, scratch) }
+    }
+
+    unsafe fn run_with<O: Offset>(
+        &self,
+        level: SimdLevel,
+        corner: *const u8,
+        inputs: &[*const u8],
+        outputs: &[*mut u8],
+        count: usize,
         (room, at_edge): (*mut u8, &mut Vec<AtEdge>),
     ) {
         let (piece_room, [taps, together]) = (self.piece_bytes * BLOCK, self.piece_shape);
-        let mut offsets = [0; BLOCK];
+        let (mut offsets, mut strips) = ([O::ZERO; BLOCK], [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES]);
         for first in (0..count).step_by(BLOCK) {
             let offsets = &mut offsets[..BLOCK.min(count - first)];
             let ([x, y], count) = ([0, 1].map(|input| inputs[input].cast::<i32>().wrapping_add(first)), offsets.len());
@@ -137,15 +164,14 @@ impl<'a> Squares<'a> {
                     self.list_edges(x, y, offsets, at_edge);
                 }
                 let ahead = corner.wrapping_offset((self.side as isize + ROWS_AHEAD) * self.strides[0]);
-                let some = offsets.iter().step_by(PREFETCH_SPACING).filter(|&&offset| offset != OUTSIDE);
-                some.for_each(|&offset| prefetch_line(ahead.wrapping_offset(offset)));
-                let mut strips = [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES];
+                let some = offsets.iter().step_by(PREFETCH_SPACING).filter(|&&offset| offset != O::OUTSIDE);
+                some.for_each(|&offset| prefetch_line(ahead.wrapping_offset(offset.bytes())));
                 for (index, piece) in self.pieces.iter().enumerate() {
                     let split = room.add((index + 2) * piece_room);
                     let fetched = if self.piece_bytes == self.size { split } else { room };
                     let start = corner.wrapping_offset(piece.plane as isize * self.plane_stride);
                     let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
-                    let border = (inside < count).then_some((OUTSIDE, self.border_pieces[piece.plane].as_ptr()));
+                    let border = (inside < count).then_some((O::OUTSIDE, self.border_pieces[piece.plane].as_ptr()));
                     moves::gather(start.wrapping_offset(shift), offsets, border, fetched, self.piece_bytes);
                     self.fetch_edges(piece, start, at_edge, fetched);
                     self.split(fetched, room.add(piece_room), split, count);
@@ -178,10 +204,17 @@ impl<'a> Squares<'a> {
     }
 
     /// Sets the offset of each square. Counts those that are wholly inside, and those that [touch](Self::touches).
-    unsafe fn locate(&self, level: SimdLevel, x: *const i32, y: *const i32, offsets: &mut [isize]) -> [usize; 2] {
+    unsafe fn locate<O: Offset>(
+        &self,
+        level: SimdLevel,
+        x: *const i32,
+        y: *const i32,
+        offsets: &mut [O],
+    ) -> [usize; 2] {
         let corners = |extent: usize, reach: usize| (extent + 1).saturating_sub(reach) as u32;
         let (rows, cols) = (corners(self.extent[0], self.side), corners(self.extent[1], self.reach));
-        let ([row_bytes, pixel_bytes], touches) = (self.strides, self.touches());
+        let ([row_bytes, pixel_bytes], touches) =
+            (self.strides.map(|stride| O::from_i64(stride as i64)), self.touches());
         dispatch!(level.token(), _ => {
             let (x, y, rows, cols, row_bytes, pixel_bytes, touches) = (x, y, rows, cols, row_bytes, pixel_bytes, touches);
             let (mut inside, mut touching) = (0u32, 0u32);
@@ -189,8 +222,8 @@ impl<'a> Squares<'a> {
                 // SAFETY: the caller has a position for each offset.
                 let (x, y) = unsafe { (x.add(place).read_unaligned(), y.add(place).read_unaligned()) };
                 let is_inside = ((x as u32) < cols) & ((y as u32) < rows);
-                let within = (y as isize).wrapping_mul(row_bytes).wrapping_add((x as isize).wrapping_mul(pixel_bytes));
-                *offset = if is_inside { within } else { OUTSIDE };
+                let within = V::<Scalar, i32>(y).cast::<O>() * row_bytes + V::<Scalar, i32>(x).cast::<O>() * pixel_bytes;
+                *offset = if is_inside { within.0 } else { O::OUTSIDE };
                 inside += u32::from(is_inside);
                 touching += u32::from(touches(x, y));
             }
@@ -199,9 +232,9 @@ impl<'a> Squares<'a> {
     }
 
     /// Lists the squares that have to be fetched tap by tap.
-    unsafe fn list_edges(&self, x: *const i32, y: *const i32, offsets: &[isize], at_edge: &mut Vec<AtEdge>) {
+    unsafe fn list_edges<O: Offset>(&self, x: *const i32, y: *const i32, offsets: &[O], at_edge: &mut Vec<AtEdge>) {
         let (side, touches) = (self.side as isize, self.touches());
-        for place in (0..offsets.len()).filter(|&place| offsets[place] == OUTSIDE) {
+        for place in (0..offsets.len()).filter(|&place| offsets[place] == O::OUTSIDE) {
             // SAFETY: the caller has a position for each offset.
             let (x, y) = unsafe { (x.add(place).read_unaligned(), y.add(place).read_unaligned()) };
             if !touches(x, y) {

@@ -32,7 +32,7 @@ pub(crate) trait Fold: Sized + 'static {
     const TAPS: Option<usize> = None;
     /// How often all the taps are visited.
     const ROUNDS: usize = 1;
-    /// Whether it is common enough, with one input, to repay more code for [few taps](FEW_TAPS).
+    /// Whether it is common enough, with one input, to repay a loop of its own for each small number of taps.
     const IS_TUNED: bool = false;
     const SLIDING: Option<Sliding> = None;
     type In: Bundle;
@@ -252,24 +252,17 @@ unsafe fn strip<F: Fold, S: Level, const VARYING: bool>(outputs: Planes<MAX_PLAN
     }
 }
 
-/// Cheap folds over this many taps get a loop of their own, which keeps the taps' pointers and weights in registers.
-const FEW_TAPS: [usize; 3] = [2, 3, 5];
-
 #[inline(always)]
 unsafe fn tap_by_tap<F: Fold, L: CpuLanes, const VARYING: bool>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
     // SAFETY: passed on from the caller.
     unsafe {
         if const { F::IS_TUNED && L::COUNT > Array::COUNT } {
+            // Each keeps its taps' pointers and weights in registers.
             match arguments.taps.count {
-                count if count == FEW_TAPS[0] => {
-                    return over_taps::<F, L, VARYING, { FEW_TAPS[0] }>(outputs, arguments);
-                }
-                count if count == FEW_TAPS[1] && !VARYING => {
-                    return over_taps::<F, L, VARYING, { FEW_TAPS[1] }>(outputs, arguments);
-                }
-                count if count == FEW_TAPS[2] && !VARYING => {
-                    return over_taps::<F, L, VARYING, { FEW_TAPS[2] }>(outputs, arguments);
-                }
+                2 => return over_taps::<F, L, VARYING, 2>(outputs, arguments),
+                3 if !VARYING => return over_taps::<F, L, VARYING, 3>(outputs, arguments),
+                4 => return over_taps::<F, L, VARYING, 4>(outputs, arguments),
+                5 if !VARYING => return over_taps::<F, L, VARYING, 5>(outputs, arguments),
                 _ => {}
             }
         }
@@ -328,21 +321,23 @@ unsafe fn in_lanes<F: Fold, L: CpuLanes>(
     let &Arguments { taps, first, count, .. } = arguments;
     let (params, size) = (F::Params::read::<L>(&mut Words(arguments.params), 0), F::Out::FIRST.size());
     let mut spare = [MaybeUninit::<[u64; FOLD_OVERREAD_ELEMENTS]>::uninit(); MAX_PLANES];
-    // SAFETY: inputs may be read a set of lanes past their end. A last, partial set is written to `spare` and copied.
+    // SAFETY: inputs may be read a set of lanes past their end. The last set overlaps the one before it, and a lone,
+    // partial one is written to `spare` and copied.
     unsafe {
         let mut centres = Planes::<MAX_VALUES>::from_list(taps.rows, F::In::LEN);
-        for done in (0..count.div_ceil(L::COUNT)).map(|step| step * L::COUNT) {
+        let (whole, last) = (count >= L::COUNT, count.saturating_sub(L::COUNT));
+        for done in (0..count.div_ceil(L::COUNT)).map(|step| last.min(step * L::COUNT)) {
             let centre = F::In::read(centres.at(first + done), 0);
             let Some(state) = fold(first + done, centre, params) else { return false };
-            let (whole, mut block) = (done + L::COUNT <= count, outputs);
+            let mut block = outputs;
             for plane in 0..F::Out::LEN {
                 block.starts[plane] =
                     if whole { outputs.starts[plane].add(done * size) } else { spare[plane].as_mut_ptr().cast() };
             }
             F::Out::write(F::finish::<L>(state, centre, params), block.at(0), 0);
-            for plane in 0..if whole { 0 } else { F::Out::LEN } {
-                block.starts[plane].copy_to(outputs.starts[plane].add(done * size), (count - done) * size);
-            }
+        }
+        for plane in 0..if whole { 0 } else { F::Out::LEN } {
+            spare[plane].as_ptr().cast::<u8>().copy_to(outputs.starts[plane], count * size);
         }
     }
     true

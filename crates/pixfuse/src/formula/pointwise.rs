@@ -15,6 +15,8 @@ pub(crate) trait Formula: Sized + 'static {
     const NAME: &'static str;
     /// Roughly the vector instructions it takes for 16 elements. The planner weighs recomputing against storing by it.
     const COST: u32;
+    /// Whether it should run in 16-bit lanes, which hold all its values, and which the compiler would widen.
+    const IS_IN_HALVES: bool = false;
     type In: Bundle;
     type Params: Bundle;
     type Out: Bundle;
@@ -178,14 +180,26 @@ strip_loops!(PointStrips for Formula, Arguments, strip);
 /// From this cost on, a formula is one long chain of dependent instructions, and needs several vectors in step.
 const LONG_FORMULA_COST: u32 = 20;
 
+const fn is_long<F: Formula>() -> bool {
+    F::COST >= LONG_FORMULA_COST && <(F::In, (F::Params, F::Out))>::WIDEST <= 4
+}
+
 #[inline(always)]
 unsafe fn strip<F: Formula, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
     // SAFETY: `Call::run` is promised `count` elements behind each pointer.
     unsafe {
-        if const { S::HAS_VECTORS && F::COST >= LONG_FORMULA_COST && <(F::In, (F::Params, F::Out))>::WIDEST <= 4 }
-            && arguments.count >= S::Lanes::<u32, 4>::COUNT
-        {
-            return in_lanes::<F, S::Lanes<u32, 4>>(outputs, arguments);
+        macro_rules! if_they_suit {
+            ($($suits:expr => $lanes:ty,)*) => {$(
+                if const { S::HAS_VECTORS && $suits } && arguments.count >= <$lanes>::COUNT {
+                    return in_lanes::<F, $lanes>(outputs, arguments);
+                }
+            )*};
+        }
+        if_they_suit! {
+            F::IS_IN_HALVES => S::Lanes<u16, 2>,
+            is_long::<F>() && S::IS_AVX512 => S::Lanes<u32, 4>,
+            // With half as many registers, four would not stay in them.
+            is_long::<F>() && !S::IS_AVX512 => S::Lanes<u32, 2>,
         }
         in_lanes::<F, Scalar>(outputs, arguments)
     }

@@ -68,11 +68,15 @@ fn exp<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
     let exponent = shifted - f32::ROUNDER;
     let r = exponent.fma(-LN_2_PARTS[1], exponent.fma(-LN_2_PARTS[0], limited));
     let power = polynomial(r, [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_39, 0.008_368_716, 0.001_381_460_1]);
-    // Two factors, since the whole power of two need not be a normal float.
-    let whole = shifted.to_bits() - f32::ROUNDER.to_bits() as i32;
+    x.is_nan().select(x, L::scaled(power, exponent))
+}
+
+/// Two factors, since the whole power of two need not be a normal float.
+#[inline(always)]
+pub(super) fn scaled<L: Lanes>(value: V<L, f32>, exponent: V<L, f32>) -> V<L, f32> {
+    let whole = (exponent + f32::ROUNDER).to_bits();
     let half = whole >> 1;
-    let scaled = power * ((half + 127) << 23).reinterpret::<f32>() * ((whole - half + 127) << 23).reinterpret::<f32>();
-    x.is_nan().select(x, scaled)
+    value * ((half + 127) << 23).reinterpret::<f32>() * ((whole - half + 127) << 23).reinterpret::<f32>()
 }
 
 /// The natural logarithm to 1 ulp, with IEEE's special values.
@@ -95,7 +99,7 @@ fn ln<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
             -0.078_602_02,
         ],
     );
-    with_special_logarithms(x, exponent.fma(LN_2_PARTS[0], (m * m).fma(tail, exponent * LN_2_PARTS[1]) + m))
+    L::with_special_logarithms(x, exponent.fma(LN_2_PARTS[0], (m * m).fma(tail, exponent * LN_2_PARTS[1]) + m))
 }
 
 /// As [`LN_2_PARTS`].
@@ -147,7 +151,7 @@ fn long_ln<L: Lanes>(x: V<L, f64>) -> V<L, f64> {
 }
 
 #[inline(always)]
-fn with_special_logarithms<L: Lanes, F: Float>(x: V<L, F>, finite: V<L, F>) -> V<L, F> {
+pub(super) fn with_special_logarithms<L: Lanes, F: Float>(x: V<L, F>, finite: V<L, F>) -> V<L, F> {
     let special = x.eq(F::ZERO).select::<F>(F::MIN, x.gt(F::ZERO).select::<F>(x, F::of(f64::NAN)));
     (x.gt(F::ZERO) & x.lt(F::MAX)).select(finite, special)
 }

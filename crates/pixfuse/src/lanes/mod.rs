@@ -45,6 +45,7 @@ pub(crate) enum Unary {
 }
 
 /// Integer arithmetic wraps. Divisors must not be 0, nor -1 for a signed type, and shifts stay below the width.
+/// A fold without 32-bit values shifts all its lanes alike: AVX2 has nothing else for narrow ones.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Binary {
     Add,
@@ -127,6 +128,18 @@ pub(crate) trait Lanes: Copy + 'static {
     #[inline(always)]
     fn times_power_of_two(value: V<Self, f32>, x: V<Self, f32>) -> V<Self, f32> {
         math::times_power_of_two(value, x)
+    }
+
+    /// `value` near 1 times 2 to the whole `exponent` in -160..=130, rounded once.
+    #[inline(always)]
+    fn scaled(value: V<Self, f32>, exponent: V<Self, f32>) -> V<Self, f32> {
+        math::scaled(value, exponent)
+    }
+
+    /// `finite` where `x` is positive and finite, and elsewhere the logarithm of `x`.
+    #[inline(always)]
+    fn with_special_logarithms(x: V<Self, f32>, finite: V<Self, f32>) -> V<Self, f32> {
+        math::with_special_logarithms(x, finite)
     }
 
     /// 2^x for x <= 0, to a relative error of about 1e-4 (`fine`: 3e-7). Devices may differ within that.

@@ -48,6 +48,8 @@ pub(crate) trait Instructions: Simd {
     unsafe fn load_widened(from: *const u8, size: usize, signed: bool, lane: usize) -> Self::u8s;
     /// Stores the low `size` bytes of each lane of `lane` bytes.
     unsafe fn store_narrowed(to: *mut u8, value: Self::u8s, size: usize, lane: usize);
+    /// The lanes of `a` and then of `b`, each in half its `lane` bytes, which hold its value.
+    fn pack(a: Self::u8s, b: Self::u8s, signed: bool, lane: usize) -> Self::u8s;
     fn mul_high(a: Self::u32s, b: Self::u32s) -> Self::u32s;
     fn mul_high_halves(a: Self::u16s, b: Self::u16s) -> Self::u16s;
 }
@@ -85,6 +87,20 @@ impl Instructions for Avx512 {
                 (1, _) => _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(same(value))),
                 _ => _mm256_storeu_si256(to.cast(), _mm512_cvtepi32_epi16(same(value))),
             }
+        }
+    }
+
+    #[inline(always)]
+    fn pack(a: Self::u8s, b: Self::u8s, signed: bool, lane: usize) -> Self::u8s {
+        // SAFETY: see the module's note.
+        unsafe {
+            let packed = match (signed, lane) {
+                (false, 2) => _mm512_packus_epi16(same(a), same(b)),
+                (true, 2) => _mm512_packs_epi16(same(a), same(b)),
+                (false, _) => _mm512_packus_epi32(same(a), same(b)),
+                (true, _) => _mm512_packs_epi32(same(a), same(b)),
+            };
+            same(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed))
         }
     }
 
@@ -150,6 +166,20 @@ impl Instructions for Avx2 {
                 2 => _mm_storeu_si128(to.cast(), _mm_unpacklo_epi64(low, high)),
                 _ => _mm_storeu_si64(to, _mm_unpacklo_epi32(low, high)),
             }
+        }
+    }
+
+    #[inline(always)]
+    fn pack(a: Self::u8s, b: Self::u8s, signed: bool, lane: usize) -> Self::u8s {
+        // SAFETY: see the module's note.
+        unsafe {
+            let packed = match (signed, lane) {
+                (false, 2) => _mm256_packus_epi16(same(a), same(b)),
+                (true, 2) => _mm256_packs_epi16(same(a), same(b)),
+                (false, _) => _mm256_packus_epi32(same(a), same(b)),
+                (true, _) => _mm256_packs_epi32(same(a), same(b)),
+            };
+            same(_mm256_permute4x64_epi64::<0xd8>(packed))
         }
     }
 
@@ -234,7 +264,11 @@ impl<S: Instructions, W: SimdIntElement + Lane, const K: usize> Vector<S, W, K> 
 
     #[inline(always)]
     fn integer_binary<T: Lane>(op: Binary, a: Register<S, W>, b: Register<S, W>) -> Register<S, W> {
+        let (is_narrow, shift) = (size_of::<W>() < 4, b.as_slice()[0].to_word() as u32);
         match (op, T::IS_SIGNED) {
+            (Binary::Shl, _) if is_narrow => Self::wrap::<T>(a << shift),
+            (Binary::Shr, false) if is_narrow => a >> shift,
+            (Binary::Shr, true) if is_narrow => same(a.cast_signed() >> shift),
             (Binary::Add, _) => Self::wrap::<T>(a + b),
             (Binary::Sub, _) => Self::wrap::<T>(a - b),
             (Binary::Mul, _) => Self::wrap::<T>(a * b),
@@ -352,6 +386,31 @@ impl<S: Instructions, W: SimdIntElement + Lane, const K: usize> Lanes for Vector
     }
 
     #[inline(always)]
+    fn scaled(value: V<Self, f32>, exponent: V<Self, f32>) -> V<Self, f32> {
+        if !S::IS_AVX512 {
+            return super::math::scaled(value, exponent);
+        }
+        // SAFETY: see the module's note.
+        V(each!(K, i => same(unsafe { _mm512_scalef_ps(same(value.0[i]), same(exponent.0[i])) })))
+    }
+
+    #[inline(always)]
+    fn with_special_logarithms(x: V<Self, f32>, finite: V<Self, f32>) -> V<Self, f32> {
+        if !S::IS_AVX512 {
+            return super::math::with_special_logarithms(x, finite);
+        }
+        // A digit for each class, from the right: two NaNs, zero, one, the infinities, negative, positive.
+        // 0 keeps `finite`, 3 gives NaN, and 4 and 5 the infinities.
+        const ANSWERS: i32 = 0x0353_0433;
+        // SAFETY: see the module's note.
+        let fixed: V<Self, f32> = V(each!(K, i => same(unsafe {
+            _mm512_fixupimm_ps::<0>(same(finite.0[i]), same(x.0[i]), _mm512_set1_epi32(ANSWERS))
+        })));
+        // Its NaN has the sign set.
+        fixed.is_nan().select(f32::NAN, fixed)
+    }
+
+    #[inline(always)]
     fn times_power_of_two(value: V<Self, f32>, x: V<Self, f32>) -> V<Self, f32> {
         if !S::IS_AVX512 {
             return super::math::times_power_of_two(value, x);
@@ -379,13 +438,23 @@ impl<S: Instructions, W: SimdIntElement + Lane, const K: usize> CpuLanes for Vec
 
     #[inline(always)]
     unsafe fn store<T: Lane>(to: *mut T, value: Self::Value<T>) {
-        for (index, &register) in value.iter().enumerate() {
+        let (mut registers, mut count, mut lane): ([S::u8s; K], _, _) =
+            (each!(K, i => same(value[i])), K, size_of::<W>());
+        for _ in 0..2 {
+            if lane > size_of::<T>() && count % 2 == 0 {
+                for pair in 0..count / 2 {
+                    registers[pair] = S::pack(registers[2 * pair], registers[2 * pair + 1], T::IS_SIGNED, lane);
+                }
+                (count, lane) = (count / 2, lane / 2);
+            }
+        }
+        for (index, &register) in registers[..count].iter().enumerate() {
             // SAFETY: passed on from the caller.
             unsafe {
-                let to = to.add(index * Register::<S, W>::LEN);
-                match size_of::<T>() == size_of::<W>() {
-                    true => to.cast::<Register<S, W>>().write_unaligned(register),
-                    false => S::store_narrowed(to.cast(), same(register), size_of::<T>(), size_of::<W>()),
+                let to = to.add(index * Self::COUNT / count);
+                match size_of::<T>() == lane {
+                    true => to.cast::<S::u8s>().write_unaligned(register),
+                    false => S::store_narrowed(to.cast(), register, size_of::<T>(), lane),
                 }
             }
         }

@@ -8,7 +8,7 @@ use super::reducers::Combine;
 use crate::dtype::with_type;
 use crate::error::Result;
 use crate::formula::{Formula, formula};
-use crate::lanes::Lane;
+use crate::lanes::{Lane, Lanes, V};
 use crate::{Border, DType, Image};
 
 /// The options of [`Image::box_filter`].
@@ -34,13 +34,27 @@ impl BoxFilter {
 }
 
 formula! {
-    Mean[T: Lane, Out: Lane] "mean" cost 5 |sum: T, share: f32| -> Out {
-        (sum.cast::<f32>() * share).saturate()
-    }
+Mean[T: Lane, Out: Lane] "mean" cost 5 |sum: T, share: f32| -> Out {
+    (sum.cast::<f32>() * share).saturate()
+}
 
-    /// Divides by multiplying, which is exact below 2¹⁵.
-    SmallMean[] "mean" cost 2 |sum: u16, [half, reciprocal, shift]: [u16; 3]| -> u8 {
-        ((sum + half).mul_high(reciprocal) >> shift).cast()
+}
+
+/// Divides by multiplying, which is exact below 2¹⁵.
+struct SmallMean;
+
+impl Formula for SmallMean {
+    const NAME: &'static str = "mean";
+    const COST: u32 = 2;
+    const IS_IN_HALVES: bool = true;
+    type In = u16;
+    type Params = [u16; 3];
+    type Out = u8;
+
+    #[inline(always)]
+    fn apply<L: Lanes>(sum: V<L, u16>, [half, reciprocal, scale]: [V<L, u16>; 3]) -> V<L, u8> {
+        // The second product is a shift, which AVX2 lacks for 16-bit lanes.
+        (sum + half).mul_high(reciprocal).mul_high(scale).cast()
     }
 }
 
@@ -67,7 +81,9 @@ impl<'a> Image<'a> {
             (DType::U16, DType::U8) if self.dtype() == DType::U8 && area % 2 == 1 && (3..128).contains(&area) => {
                 let shift = area.ilog2() as usize;
                 apply(
-                    SmallMean::with([area / 2, (1usize << (16 + shift)).div_ceil(area), shift].map(|x| x as u16)),
+                    SmallMean::with(
+                        [area / 2, (1usize << (16 + shift)).div_ceil(area), 1 << (16 - shift)].map(|x| x as u16),
+                    ),
                     &[&sum],
                 )?
             }

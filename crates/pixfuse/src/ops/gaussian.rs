@@ -88,14 +88,27 @@ fn in_fixed_point<A: Fold<Params = ()>, B: Fold<Params = ()>>(
     along::<B>(&along::<A>(value, ROWS, &down, border)?, COLS, &across, border.map_constant(|fill| fill * gain))
 }
 
+/// The taps in coarser steps, if they have those, as the usual 3×3 and 5×5 do. The second sum is then as narrow as the
+/// first. On a GPU that must not depend on a sigma, or a new one would be a new kernel.
+fn divided(value: &Value, taps: &[Vec<i64>; 2], step: i64, has_sigma: bool) -> Option<[Vec<i64>; 2]> {
+    let divides = taps.iter().flatten().all(|tap| tap % step == 0) && (!has_sigma || build::is_on_cpu(value));
+    divides.then(|| taps.each_ref().map(|taps| taps.iter().map(|tap| tap / step).collect()))
+}
+
 fn blur_bytes(value: &Value, taps: [Vec<i64>; 2], has_sigma: bool, border: Border) -> Result<Value> {
     type Down = FixedPointSum<u8, u16, u16, 0>;
-    // Sixteenths, as in the usual 3×3 and 5×5, keep the second sum in 16 bits too.
-    if taps.iter().flatten().all(|tap| tap % 16 == 0) && (!has_sigma || build::is_on_cpu(value)) {
-        let sixteenths = taps.map(|taps| taps.iter().map(|tap| tap / 16).collect());
-        return in_fixed_point::<Down, FixedPointSum<u16, u16, u8, 8>>(value, sixteenths, border);
+    match divided(value, &taps, 16, has_sigma) {
+        Some(taps) => in_fixed_point::<Down, FixedPointSum<u16, u16, u8, 8>>(value, taps, border),
+        None => in_fixed_point::<Down, FixedPointSum<u16, u32, u8, 16>>(value, taps, border),
     }
-    in_fixed_point::<Down, FixedPointSum<u16, u32, u8, 16>>(value, taps, border)
+}
+
+fn blur_words(value: &Value, taps: [Vec<i64>; 2], has_sigma: bool, border: Border) -> Result<Value> {
+    type Down = FixedPointSum<u16, u32, u32, 0>;
+    match divided(value, &taps, 256, has_sigma) {
+        Some(taps) => in_fixed_point::<Down, FixedPointSum<u32, u32, u16, 16>>(value, taps, border),
+        None => in_fixed_point::<Down, FixedPointSum<u32, i64, u16, 32>>(value, taps, border),
+    }
 }
 
 impl<'a> Image<'a> {
@@ -128,12 +141,7 @@ impl<'a> Image<'a> {
         let (value, border) = (self.value()?, border.map_constant(|fill| dtype.nearest(fill)));
         self.result(match dtype {
             DType::U8 => blur_bytes(&value, taps.map(|taps| fixed_point(&taps, 8)), sigma != [0.0; 2], border)?,
-            DType::U16 => {
-                let taps = taps.map(|taps| fixed_point(&taps, 16));
-                in_fixed_point::<FixedPointSum<u16, u32, u32, 0>, FixedPointSum<u32, i64, u16, 32>>(
-                    &value, taps, border,
-                )?
-            }
+            DType::U16 => blur_words(&value, taps.map(|taps| fixed_point(&taps, 16)), sigma != [0.0; 2], border)?,
             _ => {
                 let (kernels, options) =
                     (separable(&taps[0], &taps[1], None)?, Filtering { border, ..Filtering::default() });

@@ -48,6 +48,7 @@ sums! {
         DType::U8 => (x.cast::<u16>() * x.cast::<u16>()).cast(),
         _ => x.cast::<N>() * x.cast::<N>(),
     };
+    SetBits "hamming" |x| x.count_ones().cast();
     NonZero "count" |x| x.ne(T::ZERO).select(N::ONE, N::ZERO);
 }
 
@@ -204,7 +205,10 @@ impl Combine {
         let in_groups = |combine: Combine, value: &Value, size: usize| {
             let (rows, groups) = (value.dims[ROWS], value.dims[ROWS].div_ceil(size));
             let taps = || (0..size).flat_map(|tap| (0..groups).map(move |group| group * size + tap));
-            let (kernel, call) = combine.kernels(value.dtype);
+            let (kernel, mut call) = combine.kernels(value.dtype);
+            if (combine == Combine::Sum && value.dtype == DType::U8) && size <= usize::from(u16::MAX / 255) {
+                call = Folded::<Sum<u8, u16, u16>, true>::with(());
+            }
             let make = || {
                 let weights = Buffer::from_vec(taps().map(|row| u8::from(row < rows)).collect());
                 Footprints::new(
@@ -241,6 +245,11 @@ pub(super) fn sum_of_squares(value: &Value) -> Result<Value> {
         }
         _ => Combine::Sum.pixels(&product(value, value)?),
     }
+}
+
+/// How many bits are set in each channel of each batch item of bytes.
+pub(super) fn count_bits(value: &Value) -> Result<Value> {
+    reduce(SetBits::<u8, i32, i64, i16>::kernel(), value)
 }
 
 /// How many elements of each channel of each batch item are not zero.

@@ -10,8 +10,9 @@ use crate::error::{Result, ensure};
 use crate::formula::{Call, Formula, formula};
 use crate::graph::{Node, Op, Sampler};
 use crate::lanes::{Float, Lane, Lanes, V};
-use crate::shape::{BATCH, CHANNELS, COLS, with_extent};
+use crate::shape::{Axis, BATCH, CHANNELS, COLS, IndexMap, ROWS, with_extent};
 use crate::{Arithmetic, Border, DType, Image, Shape};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Positions are held within this, so that a square around one has no overflow.
@@ -49,8 +50,8 @@ fn in_steps<L: Lanes>(position: V<L, f32>) -> V<L, f32> {
 }
 
 formula! {
-    Nearest[] "sample" cost 4 |[x, y]: [f32; 2], (): ()| -> [i32; 2] {
-        [x.rint().cast_inside(), y.rint().cast_inside()]
+    Nearest[] "sample" cost 4 |[x, y]: [f32; 2], [right, down]: [i32; 2]| -> [i32; 2] {
+        [x.rint().cast_inside::<i32>() + right, y.rint().cast_inside::<i32>() + down]
     }
 
     Corner[] "sample" cost 6 |[x, y]: [f32; 2], [right, down]: [i32; 2]| -> [i32; 2] {
@@ -107,10 +108,35 @@ struct Reader<'v> {
     source: &'v Value,
     positions: &'v [Value; 2],
     border: Border,
+    /// The position of the source's first pixel.
+    origin: [i32; 2],
+}
+
+/// The least and the greatest x, then y, that any position has.
+pub(super) type Reach = [[f64; 2]; 2];
+
+pub(super) const ANYWHERE: Reach = [[f64::NEG_INFINITY, f64::INFINITY]; 2];
+
+/// The part of an axis that holds all the taps around positions from `low` to `high`, or what stands in for them.
+fn part_in_reach([low, high]: [f64; 2], extent: usize, border: Border) -> Range<usize> {
+    // More than the widest kernel reaches.
+    const SPARE: f64 = 8.0;
+    let (low, high, end) = (low - SPARE, high + SPARE, extent as f64);
+    let (first, last) = (low.min(2.0 * end - high - SPARE).min(end - 1.0), high.max(SPARE - low).max(1.0));
+    let wraps = border == Border::Wrap && (low < 0.0 || high > end);
+    if wraps || !(high - low).is_finite() { 0..extent } else { first as usize..extent.min(last as usize) }
 }
 
 impl Reader<'_> {
-    fn square(&self, corner: Call, side: usize, call: Option<Call>, others: &[Value]) -> Result<Value> {
+    /// Squares whose corner lies `shift` right of and below the pixel that `corner` gives.
+    fn square(
+        &self,
+        (corner, shift): (fn([i32; 2]) -> Call, [i32; 2]),
+        side: usize,
+        call: Option<Call>,
+        others: &[Value],
+    ) -> Result<Value> {
+        let corner = corner([0, 1].map(|axis| shift[axis] - self.origin[axis]));
         let corner = apply(corner, &[&self.positions[0], &self.positions[1]])?;
         let sampler = Sampler { name: "sample", side, call, border: self.border };
         squares(self.source, sampler, &[&build::channels(&corner)?, others].concat())
@@ -121,7 +147,7 @@ impl Reader<'_> {
         let call = with_type!(self.source.dtype, T in [u8, u16, i16, f32, f64] => {
             FourByFour::<T, <T as Lane>::Work>::with(())
         });
-        self.square(Corner::with(corner), 4, Some(call), &[across, down].concat())
+        self.square((Corner::with, corner), 4, Some(call), &[across, down].concat())
     }
 
     fn lanczos(&self) -> Result<Value> {
@@ -141,7 +167,7 @@ impl Reader<'_> {
     fn read(&self, interpolation: Interpolation) -> Result<Value> {
         let dtype = self.source.dtype;
         if matches!(interpolation, Interpolation::Nearest | Interpolation::NearestExact) {
-            return self.square(Nearest::with(()), 1, None, &[]);
+            return self.square((Nearest::with, [0; 2]), 1, None, &[]);
         }
         let tuned = if matches!(dtype, DType::U8 | DType::U16 | DType::I16) { dtype } else { work_type([dtype]) };
         let mut positions = self.positions.clone();
@@ -151,14 +177,14 @@ impl Reader<'_> {
             positions = [apply(InSteps::with(()), &[&positions[0]])?, apply(InSteps::with(()), &[&positions[1]])?];
         }
         let border = self.border.map_constant(|fill| dtype.nearest(fill));
-        let reader = Reader { source: &convert(self.source, tuned)?, positions: &positions, border };
+        let reader = Reader { source: &convert(self.source, tuned)?, positions: &positions, border, ..*self };
         let weights = |axis: usize| build::channels(&apply(CubicWeights::with(()), &[&positions[axis]])?);
         let result = match interpolation {
             Interpolation::Cubic => reader.four_by_four([-1, -1], &weights(0)?, &weights(1)?)?,
             Interpolation::Lanczos4 => reader.lanczos()?,
             _ => {
                 let call = with_type!(tuned, T in [u8, u16, i16, f32, f64] => Bilinear::<T>::with(()));
-                reader.square(Corner::with([0, 0]), 2, Some(call), &positions)?
+                reader.square((Corner::with, [0; 2]), 2, Some(call), &positions)?
             }
         };
         convert(&result, dtype)
@@ -167,21 +193,34 @@ impl Reader<'_> {
 
 /// Applies `call` to the 4×4 pixels around each [`limited`] position, row by row, and to the position itself.
 pub(super) fn around(source: &Value, positions: &[Value; 2], border: Border, call: Call) -> Result<Value> {
-    Reader { source, positions, border }.square(Corner::with([-1, -1]), 4, Some(call), positions)
+    Reader { source, positions, border, origin: [0; 2] }.square((Corner::with, [-1; 2]), 4, Some(call), positions)
 }
 
 /// The source at [`limited`] (x, y) positions, of one shape with one channel.
-pub(super) fn sample(name: &str, source: &Value, positions: [Value; 2], sampling: Sampling) -> Result<Value> {
+pub(super) fn sample(
+    name: &str,
+    source: &Value,
+    positions: [Value; 2],
+    reach: Reach,
+    sampling: Sampling,
+) -> Result<Value> {
     let (Sampling { interpolation, border, backdrop }, shape) = (sampling, Shape::from(source.dims));
     ensure!(shape.rows > 0 && shape.cols > 0, "{name}: a {shape} image has no pixels to read");
     let batch = build::common_dims(name, [source, &positions[0]].map(|value| [value.dims[BATCH], 1, 1, 1]))?[BATCH];
     let dims = with_extent(positions[0].dims, BATCH, batch);
     let positions = &[build::broadcast(&positions[0], dims)?, build::broadcast(&positions[1], dims)?];
+    // Pending work is then only done where it is read.
+    let [cols, rows] =
+        [(COLS, reach[0]), (ROWS, reach[1])].map(|(axis, reach)| part_in_reach(reach, source.dims[axis], border));
+    let first = |axis: usize, part: &Range<usize>| Axis { start: part.start as i32, ..Axis::along(axis) };
+    let map = IndexMap::IDENTITY.with(ROWS, first(ROWS, &rows)).with(COLS, first(COLS, &cols));
+    let source = &source.view(map, [shape.batch, rows.len(), cols.len(), shape.channels])?;
+    let origin = [cols.start as i32, rows.start as i32];
     let Some(backdrop) = backdrop else {
         if let Border::Constant(colour) = border {
             build::colour(source.dims, source.dtype, colour.into())?;
         }
-        return Reader { source, positions, border }.read(interpolation);
+        return Reader { source, positions, border, origin }.read(interpolation);
     };
     let (backdrop, wanted) =
         (backdrop.value()?, (source.dtype, Shape::from(with_extent(dims, CHANNELS, shape.channels))));
@@ -190,14 +229,16 @@ pub(super) fn sample(name: &str, source: &Value, positions: [Value; 2], sampling
     if interpolation == Interpolation::Lanczos4 {
         // OpenCV blends nothing into this one.
         let call = Covered::with([shape.cols, shape.rows].map(|extent| extent as i32));
-        let inside = Reader { source, positions, border: Border::Reflect101 }.read(interpolation)?;
+        let inside = Reader { source, positions, border: Border::Reflect101, origin }.read(interpolation)?;
         return build::select(&apply(call, &[&positions[0], &positions[1]])?, &inside, &backdrop);
     }
     // The backdrop takes the weight of the taps that fall outside.
     let work = work_type([source.dtype]);
     let zeros = build::broadcast(&build::constant([1; 4], work, 0.0.into())?, with_extent(source.dims, CHANNELS, 1))?;
-    let outside = Reader { source: &zeros, positions, border: Border::Constant([1.0; 4]) }.read(interpolation)?;
-    let inside = Reader { source: &convert(source, work)?, positions, border: Border::ZERO }.read(interpolation)?;
+    let outside =
+        Reader { source: &zeros, positions, border: Border::Constant([1.0; 4]), origin }.read(interpolation)?;
+    let inside =
+        Reader { source: &convert(source, work)?, positions, border: Border::ZERO, origin }.read(interpolation)?;
     let call = with_type!(work, F in floats => Over::<F>::with(()));
     convert(&apply(call, &[&inside, &outside, &convert(&backdrop, work)?])?, source.dtype)
 }

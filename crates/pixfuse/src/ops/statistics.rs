@@ -8,7 +8,7 @@ use super::build::{self, Value, apply, computed_as};
 use super::convert::convert;
 use super::layout::transposed;
 use super::logic::bits;
-use super::reducers::{Combine, count_non_zero, distance, product, sum_of_squares};
+use super::reducers::{Combine, count_bits, count_non_zero, distance, product, sum_of_squares};
 use crate::dtype::with_type;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
@@ -58,8 +58,9 @@ pub enum Reduce {
 }
 
 formula! {
-    SetBits[; PAIRS: bool] "hamming" cost 4 |x: u8, (): ()| -> u8 {
-        (if PAIRS { (x | (x >> 1)) & 0x55 } else { x }).count_ones()
+    /// One bit for each pair of bits that has any set.
+    SetPairs[] "hamming" cost 3 |x: u8, (): ()| -> u8 {
+        (x | (x >> 1)) & 0x55
     }
 
     Centred[T: Lane] "mean_std_dev" cost 4 |(x, origin): (T, f64), (): ()| -> f64 {
@@ -169,10 +170,7 @@ impl Selection {
             (Norm::Hamming | Norm::Hamming2, _) => {
                 ensure!(value.dtype == DType::U8, "norm: Hamming norms take u8, not {}", value.dtype);
                 let differing = other.map_or(Ok(value.clone()), |other| bits(Bitwise::Xor, value, other))?;
-                apply(
-                    if norm == Norm::Hamming { SetBits::<false>::with(()) } else { SetBits::<true>::with(()) },
-                    &[&differing],
-                )?
+                if norm == Norm::Hamming { differing } else { apply(SetPairs::with(()), &[&differing])? }
             }
             (_, Some(other)) => distance(value, other)?,
             _ if ignores_signs => value.clone(),
@@ -182,6 +180,7 @@ impl Selection {
         match norm {
             Norm::Max => Combine::MaxOrNan.pixels(&terms),
             Norm::L2 | Norm::L2Squared => sum_of_squares(&terms),
+            Norm::Hamming | Norm::Hamming2 => count_bits(&terms),
             _ => Combine::Sum.pixels(&terms),
         }
     }

@@ -3,7 +3,7 @@
 use super::build::{self, Value, apply};
 use super::convert::convert;
 use super::matrices::{Affine, Perspective, inverse, invert_affine};
-use super::sampling::{Sampling, limited, sample};
+use super::sampling::{ANYWHERE, Reach, Sampling, limited, sample};
 use crate::error::{Result, ensure};
 use crate::formula::{Call, Formula, formula};
 use crate::shape::{COLS, ROWS, check_size};
@@ -64,9 +64,33 @@ formula! {
     }
 }
 
+/// Where the matrices take an image of (width, height), with room for the rounding of `f32`.
+fn affine_reach(matrices: &[Affine], size: [usize; 2]) -> Reach {
+    if !matrices.as_flattened().iter().all(|cell| cell.is_finite()) {
+        return ANYWHERE;
+    }
+    [0, 3].map(|first| {
+        matrices.iter().fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], matrix| {
+            let (across, down, shift) =
+                (matrix[first] * size[0] as f64, matrix[first + 1] * size[1] as f64, matrix[first + 2]);
+            let error = 1e-6 * (across.abs() + down.abs() + shift.abs());
+            [
+                low.min(shift + across.min(0.0) + down.min(0.0) - error),
+                high.max(shift + across.max(0.0) + down.max(0.0) + error),
+            ]
+        })
+    })
+}
+
 impl<'a> Image<'a> {
     /// `matrices` take the result's positions to the source's, by way of `call`.
-    fn warp<const N: usize>(&self, call: Call, matrices: &[[f64; N]], options: Warp<'_, 'a>) -> Result<Image<'a>> {
+    fn warp<const N: usize>(
+        &self,
+        call: Call,
+        matrices: &[[f64; N]],
+        reach: Reach,
+        options: Warp<'_, 'a>,
+    ) -> Result<Image<'a>> {
         let (name, dims) = (call.kernel.name, [matrices.len(), options.size[1], options.size[0], 1]);
         check_size(dims)?;
         let mut inputs = vec![build::position(dims, COLS)?, build::position(dims, ROWS)?];
@@ -83,7 +107,7 @@ impl<'a> Image<'a> {
         }
         let positions = apply(call, &inputs.iter().collect::<Vec<_>>())?;
         let positions = [build::channel(&positions, 0)?, build::channel(&positions, 1)?];
-        self.result(sample(name, &self.value()?, positions, options.sampling)?)
+        self.result(sample(name, &self.value()?, positions, reach, options.sampling)?)
     }
 
     /// Moves each pixel by an affine transform: OpenCV's `warpAffine`.
@@ -99,13 +123,14 @@ impl<'a> Image<'a> {
     /// ```
     pub fn warp_affine(&self, matrices: &[Affine], options: Warp<'_, 'a>) -> Result<Image<'a>> {
         let backwards = matrices.iter().map(|&matrix| if options.inverse { matrix } else { invert_affine(matrix) });
-        self.warp(AffinePositions::with(()), &backwards.collect::<Vec<_>>(), options)
+        let backwards: Vec<Affine> = backwards.collect();
+        self.warp(AffinePositions::with(()), &backwards, affine_reach(&backwards, options.size), options)
     }
 
     /// As [`warp_affine`](Image::warp_affine), by perspective transforms: OpenCV's `warpPerspective`.
     pub fn warp_perspective(&self, matrices: &[Perspective], options: Warp<'_, 'a>) -> Result<Image<'a>> {
         let backwards = matrices.iter().map(|&matrix| if options.inverse { matrix } else { inverse(matrix) });
-        self.warp(PerspectivePositions::with(()), &backwards.collect::<Vec<_>>(), options)
+        self.warp(PerspectivePositions::with(()), &backwards.collect::<Vec<_>>(), ANYWHERE, options)
     }
 
     /// Takes each pixel from the position that a map holds for it: OpenCV's `remap`. NaN is outside the image.
@@ -118,14 +143,14 @@ impl<'a> Image<'a> {
     /// # Ok::<(), pixfuse::Error>(())
     /// ```
     pub fn remap(&self, map: PositionMap<'_, 'a>, sampling: Sampling<'_, 'a>) -> Result<Image<'a>> {
-        self.result(sample("remap", &self.value()?, map.positions()?, sampling)?)
+        self.result(sample("remap", &self.value()?, map.positions()?, ANYWHERE, sampling)?)
     }
 
     /// As [`remap`](Image::remap), where the map holds offsets from each pixel: OpenCV's `WARP_RELATIVE_MAP`.
     pub fn displace(&self, map: PositionMap<'_, 'a>, sampling: Sampling<'_, 'a>) -> Result<Image<'a>> {
         let moved = |offset: &Value, axis| apply(Moved::with(()), &[offset, &build::position(offset.dims, axis)?]);
         let [x, y] = map.positions()?;
-        self.result(sample("remap", &self.value()?, [moved(&x, COLS)?, moved(&y, ROWS)?], sampling)?)
+        self.result(sample("remap", &self.value()?, [moved(&x, COLS)?, moved(&y, ROWS)?], ANYWHERE, sampling)?)
     }
 }
 

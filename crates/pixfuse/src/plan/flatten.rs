@@ -264,12 +264,27 @@ impl<'a> Flattener<'a> {
         Access { place: Place::Entry(entry), layout: layout.through(map), plane_stride: layout.strides[CHANNELS] }
     }
 
-    /// An entry that is read at any position. Views of it need no copy.
+    /// An entry that is read at any position. Views of it need no copy, but a part of pending work is stored alone.
     fn table(&mut self, entry: EntryId, map: IndexMap, reason: Reason) -> Access {
+        let is_part_of_pending = |source: EntryId| {
+            let is_smaller = 2 * self.snapshot[entry].node.bytes() <= self.snapshot[source].node.bytes();
+            is_smaller && reason == Reason::Sampled && self.is_fusable_work(source)
+        };
         match self.snapshot[entry].op {
-            Some(Op::View(view)) => self.table(self.snapshot[entry].inputs[0], view.through(map), reason),
+            Some(Op::View(view))
+                if self.status[entry] != Status::Stored && !is_part_of_pending(self.snapshot[entry].inputs[0]) =>
+            {
+                self.table(self.snapshot[entry].inputs[0], view.through(map), reason)
+            }
             _ => self.access(entry, map, reason),
         }
+    }
+
+    /// Whether an entry, or what it is a view of, is work that nothing has asked to store.
+    fn is_fusable_work(&self, entry: EntryId) -> bool {
+        let inputs = &self.snapshot[entry].inputs;
+        self.status[entry] == Status::Fusable
+            && (!matches!(self.snapshot[entry].op, Some(Op::View(_))) || self.is_fusable_work(inputs[0]))
     }
 
     fn require(&mut self, entry: EntryId, map: IndexMap, frame: usize, reason: Reason) -> Plane {

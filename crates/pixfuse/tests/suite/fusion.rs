@@ -21,7 +21,7 @@ fn random_step(rng: &mut Rng, a: &Picture, b: &Picture, on_gpu: bool) -> Result<
     let border = BORDERS[rng.usize(usize::from(shape.channels > 4)..BORDERS.len())];
     let same = fitted(b, a)?;
     let (x, y) = (rng.usize(..shape.cols.div_ceil(3)), rng.usize(..shape.rows.div_ceil(3)));
-    Ok(match rng.u8(..24) {
+    Ok(match rng.u8(..28) {
         0 => ("add", a.add(&same)?),
         1 => ("absdiff", a.absdiff(&same)?),
         2 => ("weighted", a.add_weighted(0.6, &same, 0.5, -3.0)?),
@@ -78,6 +78,18 @@ fn random_step(rng: &mut Rng, a: &Picture, b: &Picture, on_gpu: bool) -> Result<
                 Index::Slice { start: 0, count: shape.rows.div_ceil(2), step: 2 },
             ])?,
         ),
+        24 | 25 => {
+            let size = [rng.usize(1..6), rng.usize(1..8)];
+            let mut cells: Vec<f64> = (0..size[0] * size[1]).map(|_| f64::from(rng.u8(..4) / 3)).collect();
+            cells[rng.usize(..size[0] * size[1])] = 1.0;
+            let element = Kernel::new(size, Some(size.map(|side| rng.usize(..side))), cells)?;
+            ("lopsided", a.morphology(Morphology::TopHat, &element, 1, Some(border))?)
+        }
+        26 => {
+            let size = [rng.usize(1..12), rng.usize(1..12)];
+            let anchor = Some(size.map(|side| rng.usize(..side)));
+            ("box", a.box_filter(BoxFilter { anchor, border, ..BoxFilter::mean(size) })?)
+        }
         // Devices may differ in these two.
         22 if !on_gpu && shape.channels <= 4 => {
             ("bilateral", a.bilateral(Bilateral { border, ..Bilateral::opencv(5, 40.0, 2.0) })?)

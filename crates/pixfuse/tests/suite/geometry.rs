@@ -1,9 +1,11 @@
 use crate::array::Array;
 use crate::filters::picture;
-use crate::harness::{Cases, TUNED, Tolerance};
+use crate::harness::{Cases, TUNED, Tolerance, placed};
 use crate::layout::BORDERS;
 use pixfuse::Interpolation::{self, *};
-use pixfuse::{Border, DType, PositionMap, Rect, ResizeTo, Sampling, Warp, perspective_between, rotation_matrix};
+use pixfuse::{
+    Border, DType, Device, PositionMap, Rect, ResizeTo, Sampling, Warp, perspective_between, rotation_matrix,
+};
 use std::f64::consts::PI;
 
 const MODES: [Interpolation; 7] = [Nearest, NearestExact, Linear, LinearExact, Area, Cubic, Lanczos4];
@@ -235,4 +237,22 @@ fn a_perspective_warp_takes_its_points_where_it_was_asked() {
         assert!((got[0] - from[0]).abs().max((got[1] - from[1]).abs()) < 1e-4, "{got:?} is not {from:?}");
     }
     assert!(perspective_between([[0.0, 0.0], [1.0, 1.0], [2.0, 2.0], [0.0, 5.0]], to).is_err());
+}
+
+#[test]
+fn a_warp_of_a_part_equals_that_of_the_whole() {
+    let mut cases = Cases::new();
+    for _ in 0..60 {
+        let source = cases.uniform([1, 90, 120, 1], DType::U8, 0.0, 255.0);
+        let [x, y] = [0; 2].map(|_| cases.pick(&[-300.0, -25.5, -3.25, 40.0, 77.5, 108.75, 131.0, 260.0]));
+        let [across, slant] = [cases.pick(&[0.5, -1.25]), cases.pick(&[0.0, 0.25])];
+        let sampling = Sampling { interpolation: cases.pick(&MODES), border: cases.pick(&BORDERS), backdrop: None };
+        let warp = Warp { size: [13, 9], inverse: true, sampling };
+        // A perspective warp takes the whole source, and these positions are exact in both.
+        let whole = placed(&source, Device::Cpu, 0).add(3.0).unwrap();
+        let want = whole.warp_perspective(&[[across, slant, x, -slant, 1.0, y, 0.0, 0.0, 1.0]], warp).unwrap();
+        cases.check("warp of a part", &[&source], &Array::of(&want).unwrap(), Tolerance::EXACT, |images| {
+            images[0].add(3.0)?.warp_affine(&[[across, slant, x, -slant, 1.0, y]], warp)
+        });
+    }
 }

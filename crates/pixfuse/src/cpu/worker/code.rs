@@ -21,6 +21,8 @@ pub(super) enum Action<'a> {
     CountUp(i32),
     /// Of pixels with this many bytes.
     Copy(usize),
+    /// Of elements with this many bytes, from its second input where its first is not zero.
+    CopyMasked(usize),
     /// Its first operand is the pixels, and the rest are their planes.
     Weave(Weave),
     /// A copy past the caches. From scratch, it keeps the end of each strip for the next.
@@ -62,7 +64,7 @@ pub(super) struct Track {
 
 impl Track {
     /// The same for every strip.
-    fn fixed(origin: *mut u8) -> Track {
+    pub fn fixed(origin: *mut u8) -> Track {
         Track { origin, by_row: ByRow::Stride(0), pixel_bytes: 0 }
     }
 
@@ -113,11 +115,7 @@ impl<'a> Worker<'a> {
         match self.program.home(plane) {
             Home::InPlace => self.found(plane, column),
             Home::Scratch(offset) => self.in_scratch(offset * self.program.strip_pixels),
-            Home::Ring(ring) => {
-                let ring = &self.rings[ring];
-                let by_row = ByRow::Slot(ring.slots, ring.row_bytes);
-                Track { origin: ring.at(0, column), by_row, pixel_bytes: ring.pixel_bytes }
-            }
+            Home::Ring(ring) => self.rings[ring].own_track(column),
             Home::Output { sink, plane } if self.program.streams(sink) => self.staged(sink, plane),
             Home::Output { sink, plane } => self.in_target(sink, plane, column),
         }
@@ -211,6 +209,9 @@ impl<'a> Worker<'a> {
                 operands
                     .extend([Track::fixed(corner), self.in_scratch(self.states[index].rows.expect("laid out").offset)]);
                 Action::Sample(index)
+            }
+            Kind::Pointwise(_) if program.in_place && matches!(program.homes[index][0], Home::Output { .. }) => {
+                Action::CopyMasked(step.dtype.size())
             }
             Kind::Pointwise(call) => Action::Formula(call.at(level)),
             Kind::Lookup { .. } => Action::Lookup(program.table(index)),

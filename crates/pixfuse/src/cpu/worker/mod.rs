@@ -3,7 +3,9 @@
 mod code;
 mod rings;
 mod scratch;
+mod steady;
 mod strips;
+mod tape;
 mod totals;
 mod transposed;
 mod windows;
@@ -11,7 +13,7 @@ mod windows;
 use super::histogram::Counts;
 use super::jobs::{Job, Jobs};
 use super::moves::{self, fill_pixels};
-use super::prefetch::Stream;
+use super::prefetch::{self, Stream};
 use super::program::Program;
 use super::shuffle::ColumnPlan;
 use super::squares::AtEdge;
@@ -113,13 +115,16 @@ pub(super) fn run(program: &Program, jobs: &Jobs, index: usize, totals: &[Atomic
         (0..program.stages.len()).for_each(|stage| worker.compile(stage));
         worker.find_streams();
         worker.begin_totals(&job);
+        let mut steady = worker.steady_rows(&job.rows);
         jobs.for_each_row(&job, |row| {
-            worker.compute_row(0, row);
+            if !steady.as_mut().is_some_and(|steady| worker.play(steady, row)) {
+                worker.compute_row(0, row);
+            }
             worker.end_block(jobs, &job, row, totals);
         })
     };
     // SAFETY: as above.
-    unsafe { worker.add_counts() };
+    unsafe { worker.add_counts(jobs.count() == jobs.outer) };
     if !worker.staging.is_empty() {
         streaming::finish();
     }
@@ -162,6 +167,13 @@ impl<'a> Worker<'a> {
         self.batch * strides[BATCH] + self.channel * strides[CHANNELS] + row * strides[ROWS] + column * strides[COLS]
     }
 
+    fn instructions_per_row(&self) -> usize {
+        self.stages
+            .iter()
+            .map(|stage| stage.instructions.len() * stage.columns.len().div_ceil(stage.strip_pixels))
+            .sum()
+    }
+
     /// Fills a strip for each plane that is the same throughout the job.
     unsafe fn fill_uniforms(&self) {
         let (program, packed, pixels) = (self.program, self.program.pass.packed, self.program.strip_pixels);
@@ -188,7 +200,11 @@ impl<'a> Worker<'a> {
     /// next row, a little with every instruction of every stage, so that memory works while they all compute.
     fn find_streams(&mut self) {
         let (program, pass) = (self.program, self.program.pass);
-        let per_row = |stage: &StageState| stage.instructions.len() * stage.columns.len().div_ceil(stage.strip_pixels);
+        if self.instructions.len() < prefetch::FROM_INSTRUCTIONS && self.staging.is_empty()
+            || self.instructions.len() == 1
+        {
+            return;
+        }
         for (index, stage) in program.stages.iter().enumerate().filter(|(_, stage)| stage.prefetches) {
             let loads = stage.steps.iter().filter(|&&step| matches!(pass.steps[step].kind, Kind::Load(_)));
             let loads = loads.map(|&step| self.in_source(Plane { step: step as u32, index: 0 }, 0));
@@ -198,7 +214,7 @@ impl<'a> Worker<'a> {
             let StageState { columns, strip_pixels, instructions, .. } = &self.stages[index];
             let (pixels, instructions) = match self.stages.len() {
                 1 => (columns.len().min(*strip_pixels), instructions.len()),
-                _ => (columns.len(), self.stages.iter().map(per_row).sum()),
+                _ => (columns.len(), self.instructions_per_row()),
             };
             let stream = |track: Track| {
                 let row_bytes = self.in_row(&track, 1).addr().wrapping_sub(track.origin.addr());

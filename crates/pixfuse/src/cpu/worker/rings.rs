@@ -1,6 +1,7 @@
 //! The rings that keep a stage's latest rows, with their borders.
 
 use super::Worker;
+use super::code::{ByRow, Track};
 use super::scratch::Rows;
 use crate::cpu::moves::{copy_pixels, fill_pixels};
 use crate::cpu::program::{Ring, Shortcut};
@@ -12,7 +13,7 @@ use std::ops::Range;
 /// Finds a row's slot by multiplying, which takes half as long as dividing.
 #[derive(Clone, Copy)]
 pub(super) struct Slots {
-    count: u64,
+    pub count: u64,
     reciprocal: u64,
 }
 
@@ -46,7 +47,7 @@ pub(super) struct RingState {
     pub slots: Slots,
     source: Option<SourceRows>,
     pub has_shortcut: bool,
-    stage: usize,
+    pub stage: usize,
     /// Where its stage's tags start.
     first_tag: usize,
     /// Each pixel of the margins, and the one that it repeats, in bytes from column 0.
@@ -72,10 +73,44 @@ impl RingState {
         self.at(self.slots.count as usize, 0)
     }
 
-    /// Writes the border beside a row that reaches the edge of its image.
-    pub unsafe fn fill_margins(&self, row: isize) {
+    /// Writes the border beside a row that reaches the edge of its image, given its column 0.
+    #[inline(always)]
+    pub unsafe fn fill_margins(&self, row: *mut u8) {
         // SAFETY: all these pixels lie in the ring, margins included.
-        unsafe { copy_pixels(self.at(self.slots.of(row), 0), &self.margins, self.pixel_bytes as usize) };
+        unsafe { copy_pixels(row, &self.margins, self.pixel_bytes as usize) };
+    }
+
+    /// A column in the ring itself.
+    pub fn own_track(&self, column: isize) -> Track {
+        Track {
+            origin: self.at(0, column),
+            by_row: ByRow::Slot(self.slots, self.row_bytes),
+            pixel_bytes: self.pixel_bytes,
+        }
+    }
+
+    /// A column where windows read it, among the [rows in the source](Self::rows_in_source) if there is one.
+    pub fn track(&self, column: isize) -> Track {
+        let Some(SourceRows { origin, row_bytes, .. }) = self.source else { return self.own_track(column) };
+        let origin = origin.wrapping_offset(column * self.pixel_bytes).cast_mut();
+        Track { origin, by_row: ByRow::Stride(row_bytes), pixel_bytes: self.pixel_bytes }
+    }
+
+    /// Those of `rows` that can be read where they lie, if there is such a source.
+    pub fn rows_in_source(&self, rows: Range<isize>) -> Option<Range<isize>> {
+        let SourceRows { origin, row_bytes, last_safe } = self.source?;
+        let room = last_safe - origin.addr() as isize;
+        Some(match row_bytes {
+            1.. => rows.start..rows.end.min(room.div_euclid(row_bytes) + 1),
+            0 if room >= 0 => rows,
+            0 => 0..0,
+            _ => rows.start.max(-room.div_euclid(-row_bytes))..rows.end,
+        })
+    }
+
+    /// Where the worker notes the row that has the slot of `row`.
+    pub fn tag_of(&self, row: isize) -> usize {
+        self.first_tag + self.slots.of(row)
     }
 }
 

@@ -49,13 +49,15 @@ impl Worker<'_> {
     }
 
     /// Adds the job's counts to the histograms.
-    pub(super) unsafe fn add_counts(&self) {
+    pub(super) unsafe fn add_counts(&self, is_alone: bool) {
         let sinks = &self.program.pass.sinks;
         let histograms = sinks.iter().enumerate().filter(|(_, sink)| matches!(sink.kind, SinkKind::Histogram { .. }));
         let planes = histograms.flat_map(|(index, sink)| (0..sink.planes.len()).map(move |plane| (index, plane)));
         for ((sink, plane), counts) in planes.zip(&self.counts) {
             // SAFETY: the target has an aligned `u32` for each bin.
-            unsafe { counts.add_to(self.in_target(sink, plane, 0).origin, sinks[sink].target.layout.strides[COLS]) };
+            unsafe {
+                counts.add_to(self.in_target(sink, plane, 0).origin, sinks[sink].target.layout.strides[COLS], is_alone)
+            };
         }
     }
 }

@@ -10,8 +10,8 @@ use std::ops::Range;
 
 /// One input of a filter.
 pub(super) struct Reach {
-    ring: usize,
-    rows: Range<isize>,
+    pub ring: usize,
+    pub rows: Range<isize>,
     border: Border,
     /// Of the stage's first column, in bytes from column 0.
     offset: isize,
@@ -124,6 +124,11 @@ impl Worker<'_> {
         unsafe { self.fetch(*ring, inside) }
     }
 
+    /// Where a sliding filter gives its row, unless it has a home.
+    pub(super) fn own_row(&self, index: usize) -> *mut u8 {
+        self.scratch.wrapping_add(self.states[index].rows.expect("laid out").offset)
+    }
+
     unsafe fn slide(&mut self, index: usize, row: isize) {
         let (program, state) = (self.program, &mut self.states[index]);
         let (slide, memory) =
@@ -132,7 +137,7 @@ impl Worker<'_> {
         let follows = std::mem::replace(&mut state.block, top..bottom + 1) == (top - 1..bottom);
         let left = state.reaches[0].offset + slide.cols.start() * self.rings[state.reaches[0].ring].pixel_bytes;
         let rows = state.reaches[0].rows.clone();
-        let (own, home) = (self.scratch.wrapping_add(state.rows.expect("laid out").offset), state.home);
+        let (home, own) = (state.home, self.own_row(index));
         let (output, pixels) =
             (home.map_or(own, |home| self.in_row(&home, row)), self.stages[program.stage_of[index]].columns.len());
         // SAFETY: the ring has margins for the window and room for all its rows, and `lay_out` reserved the rest.

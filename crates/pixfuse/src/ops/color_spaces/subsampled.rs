@@ -4,7 +4,7 @@ use super::{ColorSpace, Planes, apply_to_planes, descale};
 use crate::Border;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
-use crate::graph::Sampler;
+use crate::graph::{Footprints, Sampler};
 use crate::ops::build::{self, Value, apply};
 use crate::ops::sampling::squares;
 use crate::shape::{COLS, ROWS};
@@ -27,6 +27,21 @@ formula! {
     }
 }
 
+/// Source positions that go up in steps, each of which is repeated.
+#[derive(Clone, Copy, Hash)]
+struct Line {
+    first: usize,
+    phase: usize,
+    repeats: usize,
+    step: usize,
+}
+
+impl Line {
+    fn at(self, position: usize) -> usize {
+        self.first + (self.phase + position) / self.repeats * self.step
+    }
+}
+
 pub(super) fn luma_plane(space: ColorSpace, frame: &Value) -> Result<Value> {
     let (rows, cols) = (frame.dims[ROWS], frame.dims[COLS]);
     ensure!(
@@ -39,15 +54,23 @@ pub(super) fn luma_plane(space: ColorSpace, frame: &Value) -> Result<Value> {
 pub(super) fn decode(space: ColorSpace, frame: &Value) -> Result<Planes> {
     let luma = luma_plane(space, frame)?;
     let (rows, cols) = (luma.dims[ROWS], luma.dims[COLS]);
-    let remap = |value: &Value, axis: usize, source: &dyn Fn(usize) -> usize| {
-        build::remap("cvt_color", value, axis, (0..luma.dims[axis]).map(|position| source(position) as i32).collect())
+    let remap = |value: &Value, axis: usize, source: Line| {
+        let positions = || (0..luma.dims[axis]).map(|position| source.at(position) as i32).collect();
+        let make = || Footprints::new("cvt_color", axis, 1, positions(), None);
+        build::copy_along(value, Footprints::remembered("cvt_color", (axis, luma.dims[axis], source), make))
     };
     // Columns go first, so that the CPU widens a row once for the two that use it.
-    let paired = |which: usize| remap(&remap(frame, COLS, &|x| x / 2 * 2 + which)?, ROWS, &|y| rows + y / 2);
+    let widened = |across: Line, down: Line| remap(&remap(frame, COLS, across)?, ROWS, down);
+    let paired = |which: usize| {
+        widened(
+            Line { first: which, phase: 0, repeats: 2, step: 2 },
+            Line { first: rows, phase: 0, repeats: 2, step: 1 },
+        )
+    };
     let planar = |which: usize| {
         let half_row = |y: usize| which * rows / 2 + y / 2;
-        let side =
-            |side: usize| remap(&remap(frame, COLS, &|x| side * cols / 2 + x / 2)?, ROWS, &|y| rows + half_row(y) / 2);
+        let down = Line { first: rows, phase: which * rows, repeats: 4, step: 1 };
+        let side = |side: usize| widened(Line { first: side * cols / 2, phase: 0, repeats: 2, step: 1 }, down);
         let on_right = build::along(ROWS, (0..rows).map(|y| (half_row(y) % 2) as u8).collect());
         build::select(&on_right, &side(1)?, &side(0)?)
     };

@@ -11,7 +11,7 @@ use crate::lanes::{Lane, V};
 use crate::ops::build::{self, Value, apply};
 use crate::ops::color::color_channels;
 use crate::ops::convert::scale;
-use crate::ops::sampling::{Sampling, around, limited, sample};
+use crate::ops::sampling::{ANYWHERE, Sampling, around, limited, sample};
 use crate::shape::{BATCH, CHANNELS, COLS, ROWS};
 use crate::{Border, DType, Image, Result};
 
@@ -72,7 +72,7 @@ fn turned(source: &Value, degrees: f64, fill: [f64; 4]) -> Result<Value> {
     let (positions, border) = ([position(0, cos, sin)?, position(1, -sin, cos)?], Border::Constant(fill));
     let filtered = around(source, &positions, border, call)?;
     let Some(alpha) = split(&filtered)?.1 else { return Ok(filtered) };
-    let linear = sample("rotate", source, positions, Sampling { border, ..Sampling::default() })?;
+    let linear = sample("rotate", source, positions, ANYWHERE, Sampling { border, ..Sampling::default() })?;
     apply(IfVisible::with(()), &[&alpha, &filtered, &linear])
 }
 
