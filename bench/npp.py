@@ -80,7 +80,7 @@ _FUNCTIONS = {
     "cvtColor BGR2HSV u8": _Function("cc", "RGBToHSV_8u_C3R", means=_converted(cv2.COLOR_RGB2HSV_FULL)),
     "cvtColor HSV2BGR u8": _Function("cc", "HSVToRGB_8u_C3R", means=_converted(cv2.COLOR_HSV2RGB_FULL)),
     "cvtColor BGR2YCrCb u8": _Function("cc", "RGBToYCbCr_8u_C3R", means=_studio_ycbcr),
-    "cvtColor BGR2Lab u8": _Function("cc", "BGRToLab_8u_C3R"),
+    "cvtColor BGR2Lab u8": _Function("cc", "BGRToLab_8u_C3R", means=_converted(cv2.COLOR_LBGR2Lab)),
     "GaussianBlur 5x5 u8x3": _Function("f", "FilterGaussBorder_8u_C3R", (MASK_5X5, REPLICATE), "bordered"),
     "blur 3x3 u8x3": _Function("f", "FilterBoxBorder_8u_C3R", (_Pair(3, 3), _Pair(1, 1), REPLICATE), "bordered"),
     "blur 31x31 u8": _Function("f", "FilterBoxBorder_8u_C1R", (_Pair(31, 31), _Pair(15, 15), REPLICATE), "bordered"),

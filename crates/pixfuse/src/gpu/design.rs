@@ -20,11 +20,6 @@ const TILE_LANES: usize = 16;
 const TILE_PIXELS: usize = 4;
 const ROWS_PER_THREAD: usize = 4;
 
-pub(super) fn knob(name: &str, default: usize) -> usize {
-    static ON: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("KNOBS").is_ok());
-    if *ON { std::env::var(name).map_or(default, |text| text.parse().unwrap()) } else { default }
-}
-
 /// Tiled passes of narrow types up to this cost give each thread twice as many pixels.
 const LIGHT_COST: usize = 64;
 
@@ -161,13 +156,13 @@ impl Design {
             return design;
         }
         if design.tiles.is_empty() {
-            design.held = held_resampler(pass).filter(|_| knob("K_HELD", 8) > 0);
+            design.held = held_resampler(pass);
             design.rows = match design.held {
-                Some(_) => knob("K_HELD", ROWS_WHEN_HOLDING),
+                Some(_) => ROWS_WHEN_HOLDING,
                 None if pass.has_windows() && pass.steps.iter().all(has_few_taps) => {
                     rows_that_fit(cost, MAX_BLOCK_ROWS)
                 }
-                None if pass.has_samplers() => rows_that_fit(cost, knob("K_RESROWS", ROWS_PER_THREAD)),
+                None if pass.has_samplers() => rows_that_fit(cost, ROWS_PER_THREAD),
                 None => 1,
             };
         }
@@ -176,8 +171,12 @@ impl Design {
                 .steps
                 .iter()
                 .any(|step| matches!(&step.kind, Kind::Filter { call, window, .. } if goes_tap_by_tap(call, window)));
-            let gains_little = !design.tiles.is_empty() && !has_large_window;
-            design.block_rows = rows_that_fit(if gains_little { 2 * cost } else { cost }, design.rows);
+            let charged = match (design.tiles.is_empty(), has_large_window) {
+                (true, _) => cost,
+                (false, true) => cost / 2,
+                (false, false) => cost * 2,
+            };
+            design.block_rows = rows_that_fit(charged, design.rows);
         }
         design.unrolls_unaligned = design.pixels > 1 && design.affords_both_forms(design.block_rows, each);
         design
@@ -207,12 +206,18 @@ impl Design {
     /// The groups that should fit on a multiprocessor, which limits each thread's registers. Left alone, the compiler
     /// spends them freely, and then has too few threads to hide its loads.
     pub fn resident_groups(&self, pass: &Pass) -> usize {
-        knob("K_RES", if pass.has_windows() && pass.steps.iter().any(|step| step.dtype.size() == 8) { 2 } else { 4 })
+        let is_wide = pass.has_windows() && pass.steps.iter().any(|step| step.dtype.size() == 8);
+        match self.held.map(|index| &pass.steps[index].kind) {
+            _ if is_wide => 2,
+            Some(Kind::Resample { footprints, .. }) if footprints.taps > 2 => 2,
+            Some(_) => 3,
+            None => 4,
+        }
     }
 
     /// Whether so many rows of such work are cheap enough to write twice, with vectors and without.
     pub fn affords_both_forms(&self, rows: usize, cost: usize) -> bool {
-        rows * self.pixels * cost <= knob("K_UNAL", MAX_BLOCK_COST / 4)
+        rows * self.pixels * cost <= MAX_BLOCK_COST / 2
     }
 
     /// How many rows of a run a thread fills at once, so that few threads of the group go round twice.
@@ -220,7 +225,7 @@ impl Design {
         let (rows, side_by_side) = (self.tile_extent(tiles[0].halo)[0], self.runs(tiles[0].halo));
         let each = rows.div_ceil((self.capabilities.threads / side_by_side).max(1));
         let cost = self.pixels * tiles.iter().map(|tile| tile.cost).sum::<usize>();
-        each.div_ceil(each.div_ceil((knob("K_FILL", MAX_BLOCK_COST / 2) / cost.max(1)).clamp(1, MAX_BLOCK_ROWS)))
+        each.div_ceil(each.div_ceil((MAX_BLOCK_COST / 2 / cost.max(1)).clamp(1, MAX_BLOCK_ROWS)))
     }
 
     pub fn lanes(&self) -> usize {
@@ -309,7 +314,6 @@ impl Design {
             }
         }
         (self.pixels, self.rows, self.block_rows, self.unrolls_unaligned, self.held, &self.tiles).hash(key);
-        (self.resident_groups(pass), knob("K_FILL", 0), knob("K_UNAL", 1)).hash(key);
         for sink in &pass.sinks {
             (std::mem::discriminant(&sink.kind), &sink.planes).hash(key);
             match sink.kind {
@@ -345,9 +349,10 @@ pub(super) fn is_unrolled(taps: &[[i32; 2]]) -> bool {
     taps.len() <= MAX_UNROLLED_TAPS
 }
 
-/// Whether the pixels of a run take each tap together. One by one, they would keep a large window in registers.
+/// Whether the pixels of a run take each tap together. One by one, they would keep a large window in registers,
+/// which only a fold of several rounds gains from.
 pub(super) fn goes_tap_by_tap(call: &FoldCall, window: &Window) -> bool {
-    window.taps.len() >= LARGE_WINDOW_TAPS && call.kernel.taps.is_none()
+    window.taps.len() >= LARGE_WINDOW_TAPS && call.kernel.taps.is_none() && call.kernel.rounds == 1
 }
 
 /// The bins that a histogram has in local memory, if it fits there.
@@ -383,7 +388,7 @@ fn work_for<'p>(pass: &Pass, planes: impl IntoIterator<Item = &'p Plane>, ready:
 
 /// The most rows, up to the power of two `most`, that are worth unrolling at this cost for each.
 fn rows_that_fit(cost: usize, most: usize) -> usize {
-    1 << (knob("K_BLOCK", MAX_BLOCK_COST) / cost.max(1)).clamp(1, most).ilog2()
+    1 << (MAX_BLOCK_COST / cost.max(1)).clamp(1, most).ilog2()
 }
 
 /// The last resampler with weights, and the axis of the pass that it runs along.
@@ -421,7 +426,7 @@ fn pixels_per_thread(pass: &Pass) -> usize {
         return 1;
     }
     if held_resampler(pass).is_some() {
-        return knob("K_HP", 1);
+        return TILE_PIXELS;
     }
     let mut pixels = VECTOR_BYTES / widest_element(pass);
     if pass.stored_bytes() > pass.steps.iter().map(Step::loaded_bytes).sum()

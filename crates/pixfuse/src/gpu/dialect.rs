@@ -34,7 +34,7 @@ const SPELLINGS: &[[&str; 3]] = &[
 const OPENCL: &str = "#pragma OPENCL FP_CONTRACT OFF
 typedef long i64;
 typedef ulong u64;
-// On a CPU a barrier compiles to nothing, so it does not order accesses of different types.
+// Tiles are written and read both as words and as elements.
 typedef uint __attribute__((may_alias)) aliasing_word;
 ";
 const OPENCL_F64: &str = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable

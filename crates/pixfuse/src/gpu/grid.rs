@@ -1,7 +1,7 @@
 //! How the threads of a launch cover the image.
 
 use super::arguments::GRID_NAMES;
-use super::design::{Design, LOCAL_ENTRIES, knob};
+use super::design::{Design, LOCAL_ENTRIES};
 use crate::plan::pass::{Kind, Pass, SinkKind};
 use crate::shape::{BATCH, CHANNELS, COLS, ROWS};
 
@@ -50,7 +50,7 @@ impl Grid {
             pass.steps.iter().any(|step| matches!(step.kind, Kind::Lookup { entries: ..=LOCAL_ENTRIES, .. }));
         let most = match pass.sinks.iter().all(|sink| matches!(sink.kind, SinkKind::Store)) {
             false => MAX_REPEATS_FOR_REDUCTIONS,
-            true if has_local_table || pass.has_samplers() => knob("K_REP", MAX_REPEATS_FOR_STORES),
+            true if has_local_table || pass.has_samplers() => MAX_REPEATS_FOR_STORES,
             true => 1,
         };
         let repeats = match pass.order_matters() {

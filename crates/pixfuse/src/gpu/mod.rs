@@ -82,13 +82,6 @@ fn kernel(gpu: &'static Gpu, pass: &Pass, design: &Design, title: &dyn Fn() -> S
         return Ok(kernel);
     }
     let text = kernel_source(gpu.info().api, design.capabilities, pass, design.in_place, &title())?;
-    let text = if let Ok(sed) = std::env::var("K_SED") {
-        let f = format!("/tmp/ksed{}", std::process::id());
-        std::fs::write(&f, &text).unwrap();
-        String::from_utf8(std::process::Command::new("sed").args(["-E", &sed, &f]).output().unwrap().stdout).unwrap()
-    } else {
-        text
-    }; // KNOB
     let kernel = Arc::new(gpu.compile(&text, source::ENTRY)?);
     KERNELS.lock().put(key, kernel.clone());
     Ok(kernel)

@@ -274,8 +274,7 @@ impl<'a> Writer<'a> {
             self.line("}");
         }
         if call.kernel.rounds > 1 {
-            let arguments = [&state[..], &params].concat();
-            self.for_each_pixel_if(in_step, |writer| writer.call(&format!("{name}_end_round"), &arguments, &state));
+            self.call(&format!("{name}_end_round"), &[&state[..], &params].concat(), &state);
             self.line("}");
         }
         if let Some(pixel_loop) = pixel_loop {
