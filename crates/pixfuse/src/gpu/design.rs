@@ -206,7 +206,8 @@ impl Design {
     /// The groups that should fit on a multiprocessor, which limits each thread's registers. Left alone, the compiler
     /// spends them freely, and then has too few threads to hide its loads.
     pub fn resident_groups(&self, pass: &Pass) -> usize {
-        let is_wide = pass.has_windows() && pass.steps.iter().any(|step| step.dtype.size() == 8);
+        let keeps_window = |step: &Step| matches!(&step.kind, Kind::Filter { call, .. } if call.kernel.rounds > 1);
+        let is_wide = pass.has_windows() && pass.steps.iter().any(|step| step.dtype.size() == 8 || keeps_window(step));
         match self.held.map(|index| &pass.steps[index].kind) {
             _ if is_wide => 2,
             Some(Kind::Resample { footprints, .. }) if footprints.taps > 2 => 2,
