@@ -142,6 +142,13 @@ impl HostMemory {
         // SAFETY: the range is valid while `self` exists.
         unsafe { std::slice::from_raw_parts(self.start, self.bytes) }
     }
+
+    /// The same, for memory that this owns.
+    pub fn as_bytes_mut(&mut self) -> &mut [u8] {
+        assert!(self.block.is_some(), "foreign memory may be read-only");
+        // SAFETY: as above, and nothing else refers to a block.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.bytes) }
+    }
 }
 
 impl Drop for HostMemory {

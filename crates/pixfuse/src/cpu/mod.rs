@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod chains;
+mod extremes;
 mod histogram;
 mod jobs;
 mod lookup;
@@ -21,8 +22,10 @@ mod threads;
 mod transpose;
 mod worker;
 
+pub(crate) use extremes::extremes;
 pub(crate) use lookup::Table;
 pub(crate) use moves::fill_pixels;
+pub(crate) use prefetch::prefetch_bytes;
 pub(crate) use threads::{copy_bytes, for_each_chunk};
 
 use crate::error::Result;

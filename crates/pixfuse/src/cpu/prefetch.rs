@@ -59,6 +59,11 @@ pub(super) fn prefetch_lines(first: *const u8, lines: usize) {
 }
 
 #[inline(always)]
+pub(crate) fn prefetch_bytes(first: *const u8, bytes: usize) {
+    prefetch_lines(first, bytes.div_ceil(LINE_BYTES));
+}
+
+#[inline(always)]
 pub(super) fn prefetch_line(_address: *const u8) {
     // SAFETY: it is only a hint, and every x86-64 CPU has it.
     #[cfg(target_arch = "x86_64")]

@@ -7,6 +7,7 @@ use super::jobs::ORDERED_COLUMNS;
 use super::sliding::Slide;
 use super::squares::Squares;
 use super::{Table, prefetch, streaming};
+use crate::graph::PADDING;
 use crate::ops::build::SELECT;
 use crate::plan::pass::{Access, Apron, Kind, Pass, Plane, Sink, SinkKind, Step};
 use crate::plan::snapshot::Snapshot;
@@ -23,8 +24,9 @@ const STRIP_PIXELS: std::ops::RangeInclusive<usize> = 256..=4096;
 const BURST_BYTES: usize = 4 << 10;
 
 /// A pass that moves this much leaves nothing in cache for the next.
-const STREAMED_FROM_BYTES: usize = 24 << 20;
+const CACHED_BYTES: usize = 22 << 20;
 const STREAMED_ROW_BYTES: isize = 1024;
+const LIGHT_COST: usize = 12;
 
 pub(super) type PerStep<T> = SmallVec<[T; 8]>;
 
@@ -533,11 +535,20 @@ impl<'a> Program<'a> {
     }
 }
 
-/// Where reads are most of the traffic, streaming measured slower.
+pub(super) fn outgrows_caches(pass: &Pass) -> bool {
+    let moved = pass.steps.iter().map(Step::loaded_bytes).sum::<usize>() + pass.stored_bytes();
+    elements(pass.extent) * pass.packed * moved >= CACHED_BYTES
+}
+
+/// Streaming measured slower where reads are most of the traffic, or half of it with next to no arithmetic between the
+/// bursts. Padding copies whole rows, which the C library already does well.
 fn repays_streaming(pass: &Pass) -> bool {
     let (loaded, stored) = (pass.steps.iter().map(Step::loaded_bytes).sum::<usize>(), pass.stored_bytes());
     let has_planes = pass.steps.iter().any(|step| step.planes > 1);
-    elements(pass.extent) * pass.packed * (loaded + stored) >= STREAMED_FROM_BYTES
-        && (stored >= loaded || has_planes)
+    let arithmetic: usize = pass.steps.iter().filter(|step| !matches!(step.kind, Kind::Load(_))).map(Step::cost).sum();
+    let pads = |step: &Step| matches!(&step.kind, Kind::Resample { footprints, .. } if footprints.name == PADDING);
+    outgrows_caches(pass)
+        && (stored > loaded || has_planes || stored == loaded && !(1..=LIGHT_COST).contains(&arithmetic))
+        && !pass.steps.iter().any(pads)
         && !pass.steps.iter().any(|step| step.is_transposed_load(pass.packed))
 }

@@ -13,6 +13,9 @@ const LANES: usize = 64;
 /// The most elements that a [`Reducer::Brief`] takes.
 const BRIEF_ELEMENTS: usize = 128;
 
+/// The hardware does not foresee reads of channels in turn. Far memory comes in turns this long, each fetching the next.
+const TURN_BYTES: usize = 8 << 10;
+
 /// An associative way to combine elements. Anything more than a [`term`](Reducer::term) is a formula fused in before it.
 pub(crate) trait Reducer: Sized + 'static {
     const NAME: &'static str;
@@ -100,12 +103,15 @@ impl ReduceKernel {
     pub fn end(&self, level: SimdLevel, partial: &mut Partial, channels: usize) -> [u64; MAX_PLANES] {
         let mut totals = [0; MAX_PLANES];
         let outputs = [partial.0.as_mut_ptr().cast()];
-        let arguments = Arguments { input: std::ptr::null(), pixels: 0, channels, totals: totals.as_mut_ptr() };
+        let arguments =
+            Arguments { input: std::ptr::null(), is_far: false, pixels: 0, channels, totals: totals.as_mut_ptr() };
         // SAFETY: the output is `partial` itself, and there is a total for each channel.
         unsafe { self.strips.at(level, &[], size_of::<Partial>()).call(&outputs, 1, &arguments) };
         totals
     }
 
+    /// The input `is_far` if it is unlikely to be in a cache.
+    ///
     /// # Safety
     /// `input` points to `pixels` of the reducer's input type, each of up to four `channels`.
     #[inline]
@@ -113,12 +119,14 @@ impl ReduceKernel {
         &self,
         level: SimdLevel,
         partial: &mut Partial,
-        input: *const u8,
+        (input, is_far): (*const u8, bool),
         pixels: usize,
         channels: usize,
     ) {
-        let (outputs, arguments) =
-            ([partial.0.as_mut_ptr().cast()], Arguments { input, pixels, channels, totals: std::ptr::null_mut() });
+        let (outputs, arguments) = (
+            [partial.0.as_mut_ptr().cast()],
+            Arguments { input, is_far, pixels, channels, totals: std::ptr::null_mut() },
+        );
         // SAFETY: the output is `partial` itself, and the caller vouches for the input.
         unsafe { self.strips.at(level, &[], size_of::<Partial>()).call(&outputs, 1, &arguments) }
     }
@@ -126,6 +134,7 @@ impl ReduceKernel {
 
 struct Arguments {
     input: *const u8,
+    is_far: bool,
     pixels: usize,
     channels: usize,
     /// If it is not null, the block ends and this takes its totals.
@@ -180,7 +189,7 @@ unsafe fn end<R: Reducer>(stored: *mut [R::Part; LANES], channels: usize, totals
 #[inline(always)]
 unsafe fn strip<R: Reducer, S: Level>(
     outputs: Planes<MAX_PLANES>,
-    &Arguments { input, pixels, channels, totals }: &Arguments,
+    &Arguments { input, is_far, pixels, channels, totals }: &Arguments,
 ) {
     let (stored, elements) = (outputs.starts[0].cast::<[R::Part; LANES]>(), input.cast::<R::In>());
     if !totals.is_null() {
@@ -191,11 +200,19 @@ unsafe fn strip<R: Reducer, S: Level>(
     // SAFETY: `ReduceKernel::add` passes a `Partial` and that many pixels.
     unsafe {
         // The running values of interleaved channels outnumber the registers, so they take turns.
-        for first in (0..blocks.div_ceil(BRIEF_ELEMENTS)).map(|turn| turn * BRIEF_ELEMENTS) {
+        let block_bytes = size_of::<[R::In; LANES]>();
+        let fetches = is_far && channels > 1;
+        let most = if fetches { TURN_BYTES / MAX_PLANES / block_bytes } else { BRIEF_ELEMENTS };
+        let mut ahead = input.wrapping_add(TURN_BYTES);
+        for first in (0..blocks).step_by(most) {
             for group in 0..channels {
                 let mut parts = stored.add(group).read();
                 let mut briefs = [V::<Scalar, R::Part>(R::START).cast::<R::Brief>().0; LANES];
-                for block in first..blocks.min(first + BRIEF_ELEMENTS) {
+                for block in first..blocks.min(first + most) {
+                    if fetches {
+                        crate::cpu::prefetch_bytes(ahead, block_bytes);
+                        ahead = ahead.wrapping_add(block_bytes);
+                    }
                     let elements = elements.add((block * channels + group) * LANES);
                     match is_brief {
                         true => combine_each::<R, _>(&mut briefs, elements),

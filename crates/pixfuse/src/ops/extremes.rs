@@ -9,8 +9,9 @@ use crate::dtype::with_type;
 use crate::error::{Result, ensure};
 use crate::formula::{Formula, formula};
 use crate::lanes::{Lane, Lanes, Scalar, V};
+use crate::memory::Stored;
 use crate::shape::{BATCH, COLS, ROWS};
-use crate::{Comparison, DType, Device, Image};
+use crate::{Comparison, DType, Device, Image, cpu};
 
 /// The least and greatest values of an image, and where each first occurs in row-major order, as `(x, y)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +65,17 @@ impl Selection {
         }))
     }
 
+    /// The same for an unmasked image in host memory, if the CPU can search it with no plan.
+    fn in_memory(&self) -> Option<[(Number, Option<usize>); 2]> {
+        let (base, map) = self.value.base();
+        let stored = base.as_stored().filter(|stored| self.mask.is_none() && stored.buffer.device() == Device::Cpu)?;
+        let stored = Stored { layout: stored.layout.through(map), ..stored };
+        let reducers = [Combine::Min, Combine::Max].map(|combine| combine.kernels(self.value.dtype).0);
+        with_type!(self.value.dtype, T => {
+            Some(cpu::extremes::<T>(&stored, self.value.dims, reducers)?.map(|(value, place)| (Number::of(value), place)))
+        })
+    }
+
     fn rows(&self, first: usize, count: usize) -> Result<Selection> {
         let part = |value: &Value| build::part(&build::broadcast(value, self.value.dims)?, ROWS, first, count);
         Ok(Selection { value: part(&self.value)?, mask: self.mask.as_ref().map(part).transpose()? })
@@ -87,6 +99,9 @@ impl Selection {
             let [min_at, max_at] = places.map(|place| place.map(|place| (place % cols, place / cols)));
             Some(Extremes { min: min.real(), max: max.real(), min_at: min_at?, max_at: max_at? })
         };
+        if let Some([min, max]) = (device == Device::Cpu).then(|| self.in_memory()).flatten() {
+            return Ok(extremes([min.0, max.0], [min.1, max.1]));
+        }
         let within = |place: Number, rows: usize| Some(place.real() as usize).filter(|&place| place < rows * cols);
         let (dtype, is_one_pass) = (self.value.dtype, device != Device::Cpu || cols < LONG_ROW || rows < LONG_ROW);
         if is_one_pass && (dtype == DType::F32 || DType::I32.holds(dtype)) && rows * cols < i32::MAX as usize {
@@ -136,6 +151,7 @@ impl Image<'_> {
             "min_max_loc: it takes one channel, not {}; take one with channel()",
             shape.channels
         );
+        crate::settings::check()?;
         let of_item = |item: usize| {
             let part = |value: &Value| build::part(&build::broadcast(value, all.value.dims)?, BATCH, item, 1);
             Selection { value: part(&all.value)?, mask: all.mask.as_ref().map(part).transpose()? }

@@ -3,7 +3,7 @@
 use super::build::{self, Value};
 use super::convolve::{Filtering, correlate, separable};
 use super::filter::{check_window, filter_along};
-use super::linear::FixedPointSum;
+use super::linear::{FixedPointSum, SplitSum};
 use crate::error::{Result, ensure};
 use crate::formula::Fold;
 use crate::lanes::Lane;
@@ -107,7 +107,7 @@ fn blur_words(value: &Value, taps: [Vec<i64>; 2], has_sigma: bool, border: Borde
     type Down = FixedPointSum<u16, u32, u32, 0>;
     match divided(value, &taps, 256, has_sigma) {
         Some(taps) => in_fixed_point::<Down, FixedPointSum<u32, u32, u16, 16>>(value, taps, border),
-        None => in_fixed_point::<Down, FixedPointSum<u32, i64, u16, 32>>(value, taps, border),
+        None => in_fixed_point::<Down, SplitSum>(value, taps, border),
     }
 }
 

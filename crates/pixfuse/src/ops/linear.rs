@@ -63,6 +63,41 @@ impl<T: Lane, W: Lane, Out: Lane, const SHIFT: u32> Fold for FixedPointSum<T, W,
     }
 }
 
+/// As [`FixedPointSum`] with 32 fraction bits, half in the values and half in weights that add up to one. The upper and
+/// the lower halves of the values have a sum each, as 64-bit lanes are several times slower.
+pub(super) struct SplitSum;
+
+impl Fold for SplitSum {
+    const NAME: &'static str = "convolve";
+    const COST: u32 = 6;
+    type In = u32;
+    type Weight = u32;
+    type Params = ();
+    type State = [u32; 2];
+    type Out = u16;
+
+    #[inline(always)]
+    fn start<L: Lanes>(_: ()) -> [V<L, u32>; 2] {
+        [V::new(1 << 15), V::new(0)]
+    }
+
+    #[inline(always)]
+    fn tap<L: Lanes>(
+        [upper, lower]: [V<L, u32>; 2],
+        _: V<L, u32>,
+        value: V<L, u32>,
+        weight: V<L, u32>,
+        _: (),
+    ) -> [V<L, u32>; 2] {
+        [upper + (value >> 16) * weight, lower + (value & 0xffff) * weight]
+    }
+
+    #[inline(always)]
+    fn finish<L: Lanes>([upper, lower]: [V<L, u32>; 2], _: V<L, u32>, _: ()) -> V<L, u16> {
+        ((upper + (lower >> 16)) >> 16).cast()
+    }
+}
+
 /// A sum of bytes, or of 16-bit values with eight fraction bits, under weights with sixteen. Each product is cut to
 /// eight fraction bits, which keeps all the work in 16-bit lanes. It starts from its parameter.
 pub(super) struct FractionSum<T, Out>(PhantomData<(T, Out)>);

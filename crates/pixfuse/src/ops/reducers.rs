@@ -137,7 +137,7 @@ pub(super) enum Combine {
 }
 
 impl Combine {
-    fn kernels(self, dtype: DType) -> (&'static ReduceKernel, FoldCall) {
+    pub fn kernels(self, dtype: DType) -> (&'static ReduceKernel, FoldCall) {
         fn of<R: Reducer>() -> (&'static ReduceKernel, FoldCall) {
             (R::kernel(), Folded::<R, true>::with(()))
         }

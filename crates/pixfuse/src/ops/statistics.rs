@@ -91,6 +91,13 @@ pub(super) enum Number {
 }
 
 impl Number {
+    pub(super) fn of<T: Lane>(x: T) -> Number {
+        match T::IS_FLOAT {
+            true => Number::Real(V::<crate::lanes::Scalar, T>(x).cast::<f64>().0),
+            false => Number::Whole(x.to_word() as i64),
+        }
+    }
+
     pub(super) fn real(self) -> f64 {
         match self {
             Number::Whole(whole) => whole as f64,
@@ -105,8 +112,7 @@ pub(super) fn numbers(values: &[Value]) -> Result<Vec<Vec<Number>>> {
     let read = |(value, stored): (&Value, Stored)| {
         let bytes = &stored.buffer.host().as_bytes()[stored.layout.offset as usize..][..value.bytes()];
         with_type!(value.dtype, T => {
-            let number = |x: T| if T::IS_FLOAT { Number::Real(V::<crate::lanes::Scalar, T>(x).cast::<f64>().0) } else { Number::Whole(x.to_word() as i64) };
-            bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).map(number).collect()
+            bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).map(Number::of::<T>).collect()
         })
     };
     Ok(values.iter().zip(transfer::fetch_all(device, values)?).map(read).collect())

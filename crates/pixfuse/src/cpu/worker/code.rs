@@ -5,7 +5,7 @@ use super::rings::Slots;
 use crate::DType;
 use crate::cpu::Table;
 use crate::cpu::moves::{Pixels, Weave};
-use crate::cpu::program::Home;
+use crate::cpu::program::{Home, outgrows_caches};
 use crate::formula::{FoldLoop, FormulaLoop, ReduceKernel};
 use crate::plan::pass::{Access, Kind, Plane, SinkKind};
 use crate::shape::{COLS, ROWS};
@@ -32,8 +32,8 @@ pub(super) enum Action<'a> {
     },
     /// Its first input is the source's corner, and the second its room.
     Sample(usize),
-    /// Into the running values with this number.
-    Reduce(&'static ReduceKernel, usize),
+    /// Into the running values with this number, and whether from beyond the caches.
+    Reduce(&'static ReduceKernel, usize, bool),
     /// Into the counts with this number.
     Count(DType, usize),
 }
@@ -256,7 +256,8 @@ impl<'a> Worker<'a> {
                 SinkKind::Store if is_home => {}
                 SinkKind::Store => self.emit(Action::Copy(size), 1, &[target, source]),
                 SinkKind::Reduce(kernel) => {
-                    self.emit(Action::Reduce(kernel, totals[0]), 0, &[source]);
+                    let is_far = program.home(plane) == Home::InPlace && outgrows_caches(program.pass);
+                    self.emit(Action::Reduce(kernel, totals[0], is_far), 0, &[source]);
                     totals[0] += 1;
                 }
                 SinkKind::Histogram { .. } => {

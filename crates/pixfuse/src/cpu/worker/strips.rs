@@ -128,10 +128,10 @@ impl Worker<'_> {
                     let scratch = (*rest.add(1), &mut self.at_edge);
                     program.squares(step).run(level, *rest, &inputs[2..], outputs, pixels, scratch);
                 }
-                Action::Reduce(kernel, plane) => {
+                Action::Reduce(kernel, plane, is_far) => {
                     let block = if program.has_ordered_blocks { done / ORDERED_COLUMNS } else { 0 };
                     let partial = &mut self.partials[block * program.reduced_planes + plane];
-                    kernel.add(level, partial, *rest, pixels, packed);
+                    kernel.add(level, partial, (*rest, is_far), pixels, packed);
                 }
                 Action::Count(dtype, plane) => self.counts[plane].add(*rest, dtype, pixels),
             }

@@ -38,7 +38,7 @@ impl Worker<'_> {
         let (program, packed) = (self.program, self.program.pass.packed);
         let (first, per_result) = jobs.place_of_totals(job, row);
         for instruction in &self.instructions[self.stages[0].instructions.clone()] {
-            let super::code::Action::Reduce(kernel, plane) = instruction.action else { continue };
+            let super::code::Action::Reduce(kernel, plane, _) = instruction.action else { continue };
             for block in 0..job.blocks {
                 let partial = &mut self.partials[block * program.reduced_planes + plane];
                 for (channel, &total) in kernel.end(program.level, partial, packed)[..packed].iter().enumerate() {
