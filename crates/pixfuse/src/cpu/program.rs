@@ -52,6 +52,15 @@ pub(super) enum Home {
     },
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Update {
+    /// As any step does, since only earlier ones read the target.
+    Plain,
+    OfFirstInput,
+    /// It only copies under a mask.
+    Masked,
+}
+
 pub(super) struct Ring {
     pub plane: Plane,
     pub stage: usize,
@@ -121,7 +130,9 @@ pub(super) struct Program<'a> {
     /// Whether outputs are written past the caches, where their layout allows.
     streams: bool,
     /// Whether the one output is also an input, element for element.
-    pub in_place: bool,
+    in_place: bool,
+    /// How the last step of such a pass writes over that input, unless it goes through scratch.
+    pub update: Option<Update>,
     /// The address at which each load's buffer ends.
     pub source_ends: PerStep<usize>,
     prepared: Vec<Prepared<'a>>,
@@ -149,6 +160,7 @@ impl<'a> Program<'a> {
             sources: smallvec![Shared(std::ptr::null_mut()); pass.steps.len()],
             targets: pass.sinks.iter().map(|sink| Shared(first(&sink.target))).collect(),
             in_place,
+            update: None,
             streams: !in_place && streaming::IS_AVAILABLE && repays_streaming(pass),
             source_ends: smallvec![0; pass.steps.len()],
             prepared: Vec::with_capacity(pass.steps.len()),
@@ -186,7 +198,8 @@ impl<'a> Program<'a> {
         program.give_rings();
         program.size_rings();
         program.find_shortcuts();
-        if !in_place || program.ends_in_masked_copy() {
+        program.update = program.find_update();
+        if !in_place || program.update.is_some() {
             program.write_outputs_directly();
         }
         program.give_scratch();
@@ -419,19 +432,24 @@ impl<'a> Program<'a> {
         masks.reduce(|a, b| a.filter(|_| a == b)).flatten()
     }
 
-    /// Whether all that an update does to its one plane is to copy under a mask, which is safe in place.
-    fn ends_in_masked_copy(&self) -> bool {
-        let (steps, sink) = (&self.pass.steps, &self.pass.sinks[0]);
-        let Some(Step { kind: Kind::Pointwise(call), inputs, .. }) = steps.last() else { return false };
-        let is_target = |old: Plane| {
-            matches!(steps[old.step()].kind, Kind::Load(_))
-                && self.sources[old.step()].0 == self.targets[0].0
-                && old.index == 0
+    fn find_update(&self) -> Option<Update> {
+        let (steps, sink) = (&self.pass.steps, self.pass.sinks.first().filter(|_| self.in_place)?);
+        let Step { kind: Kind::Pointwise(call), inputs, planes: 1, .. } = steps.last()? else { return None };
+        let is_target = |old: &Plane| match &steps[old.step()].kind {
+            Kind::Load(access) => {
+                self.sources[old.step()].0.wrapping_offset(old.index as isize * access.plane_stride)
+                    == self.targets[0].0
+            }
+            _ => false,
         };
-        call.kernel.name == SELECT
-            && sink.planes.len() == 1
-            && sink.planes[0].step() == steps.len() - 1
-            && is_target(inputs[2])
+        let is_contiguous = sink.target.layout.strides[COLS] == self.pixel_bytes(steps.len() - 1) as isize;
+        match inputs.iter().rposition(is_target) {
+            _ if !is_contiguous || sink.planes.len() != 1 || sink.planes[0].step() != steps.len() - 1 => None,
+            None => Some(Update::Plain),
+            Some(0) if call.kernel.updates && self.level != SimdLevel::Baseline => Some(Update::OfFirstInput),
+            Some(2) if call.kernel.name == SELECT => Some(Update::Masked),
+            Some(_) => None,
+        }
     }
 
     /// Whether a sink is written past the caches.

@@ -68,6 +68,8 @@ pub(crate) struct PointKernel {
     input_type: fn(usize) -> DType,
     pub outputs: usize,
     pub dtype: DType,
+    /// Whether its loops above the baseline take a null pointer for a first input that is the output itself.
+    pub updates: bool,
     /// Writes a C function of the given name, taking the inputs, the parameters and pointers to the outputs.
     pub c_function: fn(&str) -> String,
     strips: Strips<Arguments>,
@@ -89,6 +91,7 @@ impl PointKernel {
             input_type: f32::dtype,
             outputs: 1,
             dtype: DType::F32,
+            updates: false,
             c_function,
             strips,
         }
@@ -103,6 +106,7 @@ impl PointKernel {
             input_type: F::In::dtype,
             outputs: F::Out::LEN,
             dtype: F::Out::FIRST,
+            updates: updates::<F>(),
             c_function: |name| c_function::<(F::In, F::Params), F::Out>(name, |(x, p)| F::apply::<Text>(x, p)),
             strips: F::STRIPS,
         }
@@ -179,19 +183,28 @@ strip_loops!(PointStrips for Formula, Arguments, strip);
 
 /// From this cost on, a formula is one long chain of dependent instructions, and needs several vectors in step.
 const LONG_FORMULA_COST: u32 = 20;
+const MOST_UPDATING_COST: u32 = 10;
 
 const fn is_long<F: Formula>() -> bool {
     F::COST >= LONG_FORMULA_COST && <(F::In, (F::Params, F::Out))>::WIDEST <= 4
+}
+
+/// Only for short formulas does a detour through scratch cost much.
+const fn updates<F: Formula>() -> bool {
+    F::COST <= MOST_UPDATING_COST && F::Out::LEN == 1 && F::In::FIRST as u8 == F::Out::FIRST as u8
 }
 
 #[inline(always)]
 unsafe fn strip<F: Formula, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &Arguments) {
     // SAFETY: `Call::run` is promised `count` elements behind each pointer.
     unsafe {
+        if const { S::HAS_VECTORS && updates::<F>() } && arguments.inputs.read().is_null() {
+            return in_lanes::<F, Scalar, true>(outputs, arguments);
+        }
         macro_rules! if_they_suit {
             ($($suits:expr => $lanes:ty,)*) => {$(
                 if const { S::HAS_VECTORS && $suits } && arguments.count >= <$lanes>::COUNT {
-                    return in_lanes::<F, $lanes>(outputs, arguments);
+                    return in_lanes::<F, $lanes, false>(outputs, arguments);
                 }
             )*};
         }
@@ -201,12 +214,12 @@ unsafe fn strip<F: Formula, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &A
             // With half as many registers, four would not stay in them.
             is_long::<F>() && !S::IS_AVX512 => S::Lanes<u32, 2>,
         }
-        in_lanes::<F, Scalar>(outputs, arguments)
+        in_lanes::<F, Scalar, false>(outputs, arguments)
     }
 }
 
 #[inline(always)]
-unsafe fn in_lanes<F: Formula, L: CpuLanes>(
+unsafe fn in_lanes<F: Formula, L: CpuLanes, const UPDATES: bool>(
     mut outputs: Planes<MAX_PLANES>,
     &Arguments { inputs, params, count }: &Arguments,
 ) {
@@ -214,6 +227,9 @@ unsafe fn in_lanes<F: Formula, L: CpuLanes>(
     // SAFETY: there are at least `L::COUNT` elements, and the last set of lanes overlaps the one before it.
     unsafe {
         let mut inputs = Planes::<MAX_INPUTS>::from_list(inputs, F::In::LEN);
+        if UPDATES {
+            inputs.starts[0] = outputs.starts[0];
+        }
         for step in 0..count.div_ceil(L::COUNT) {
             let index = if L::COUNT == 1 { step } else { (step * L::COUNT).min(count - L::COUNT) };
             F::Out::write(F::apply::<L>(F::In::read(inputs.at(index), 0), params), outputs.at(index), 0);

@@ -8,6 +8,7 @@ use crate::graph::{Footprints, PADDING};
 use crate::lanes::Lane;
 use crate::shape::{Axis, BATCH, CHANNELS, COLS, IndexMap, MAX_LISTED, ROWS, check_size};
 use crate::{Border, DType, Image, Scalar, Shape};
+use std::ops::Range;
 
 /// Which way [`Image::flip`] mirrors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,23 +72,27 @@ pub(crate) fn padded(value: &Value, margins: Margins, border: Border) -> Result<
         );
         return fill(if let Border::Constant(colour) = border { colour } else { [0.0; 4] })?.alias_on(value.device);
     }
-    let colour = if let Border::Constant(colour) = border {
-        Some(build::colour(dims, value.dtype, colour.into())?)
-    } else {
-        None
+    let reach = |(axis, before, _): (usize, usize, usize)| -(before as isize)..(dims[axis] - before) as isize;
+    extended(value, sides.map(reach), border)
+}
+
+/// These rows and columns of a value that has pixels and continues as `border` says. Each range is short enough to list.
+pub(super) fn extended(value: &Value, reach: [Range<isize>; 2], border: Border) -> Result<Value> {
+    let colour = match border {
+        Border::Constant(colour) => Some(build::colour(value.dims, value.dtype, colour.into())?),
+        _ => None,
     };
     // Rows go first: the CPU only points to those, and then copies each pixel once.
-    sides.into_iter().filter(|&(_, before, after)| before + after > 0).try_fold(
-        value.clone(),
-        |so_far, (axis, before, after)| {
-            let extent = value.dims[axis] as isize;
-            let source = |position: isize| border.index(position, extent).unwrap_or(-1) as i32;
-            let positions = || (-(before as isize)..extent + after as isize).map(source).collect();
-            let make = || Footprints { fill: colour, ..Footprints::new(PADDING, axis, 1, positions(), None) };
-            let key = (axis, before, extent, after, std::mem::discriminant(&border), colour);
-            build::copy_along(&so_far, Footprints::remembered(PADDING, key, make))
-        },
-    )
+    [ROWS, COLS].into_iter().zip(reach).try_fold(value.clone(), |so_far, (axis, reach)| {
+        let extent = value.dims[axis] as isize;
+        if reach.start >= 0 && reach.end <= extent {
+            return build::part(&so_far, axis, reach.start as usize, reach.len());
+        }
+        let positions = || reach.clone().map(|position| border.index(position, extent).unwrap_or(-1) as i32).collect();
+        let make = || Footprints { fill: colour, ..Footprints::new(PADDING, axis, 1, positions(), None) };
+        let key = (axis, reach.clone(), extent, std::mem::discriminant(&border), colour);
+        build::copy_along(&so_far, Footprints::remembered(PADDING, key, make))
+    })
 }
 
 fn joined<'a>(name: &str, axis: usize, images: &[&Image<'a>]) -> Result<Image<'a>> {

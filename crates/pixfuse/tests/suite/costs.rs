@@ -86,7 +86,7 @@ fn a_reduction_feeds_later_work_and_keeps_what_is_costly() {
 #[test]
 fn a_warp_computes_only_what_it_can_reach() {
     for device in devices() {
-        let (a, shift) = (frame(200, 300, 1, device), [1.0, 0.0, -100.0, 0.0, 1.0, -50.0]);
+        let (a, shift) = (frame(200, 300, 1, device), [1.0, 0.0, -100.5, 0.0, 1.0, -50.0]);
         let warped = a.add(&a).unwrap().warp_affine(&[shift], Warp::to_size([20, 20])).unwrap();
         let spent = usually(|| cost(|| warped.compute()));
         assert!(spent.passes == 2 && spent.stored_bytes < 2000, "{spent:?} on {device}");

@@ -256,3 +256,26 @@ fn a_warp_of_a_part_equals_that_of_the_whole() {
         });
     }
 }
+
+#[test]
+fn a_shift_by_whole_pixels_copies_them() {
+    let mut cases = Cases::new();
+    for (dtype, border) in
+        [DType::U8, DType::I16, DType::F32].into_iter().flat_map(|dtype| BORDERS.map(|border| (dtype, border)))
+    {
+        let dims = [cases.pick(&[1, 2]), 23, 300, cases.pick(&[1, 3])];
+        let (a, size) = (cases.awkward(dims, dtype), cases.pick(&[[300, 23], [7, 5], [420, 40]]));
+        let [x, y] = [0; 2].map(|_| cases.pick(&[-700.0, -3.0, 0.0, 2.0, 17.0, 650.0]));
+        let want = sampled(&a, [dims[0], size[1], size[0], 1], Interpolation::Nearest, border, |[_, row, col, _]| {
+            [col as f64 - x, row as f64 - y]
+        });
+        let warp = Warp {
+            size,
+            inverse: false,
+            sampling: Sampling { interpolation: cases.pick(&MODES), border, backdrop: None },
+        };
+        cases.check(&format!("{x}, {y}, {warp:?}"), &[&a], &want, Tolerance::EXACT, |images| {
+            images[0].warp_affine(&[[1.0, 0.0, x, 0.0, 1.0, y]], warp)
+        });
+    }
+}

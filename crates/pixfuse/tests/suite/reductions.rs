@@ -199,6 +199,28 @@ fn extremes_and_their_first_places() {
 }
 
 #[test]
+fn extremes_that_tie_far_apart() {
+    let mut cases = Cases::new();
+    for (dims, dtype) in
+        [LARGE, [1, 3, 40_000, 1], [1, 9000, 7, 1]].into_iter().flat_map(|dims| [(dims, DType::U8), (dims, DType::F32)])
+    {
+        let (count, cols) = (dims[1] * dims[2], dims[2]);
+        let [low, high] = [0, 1].map(|parity| 2 * cases.rng.usize(count / 6..count / 3) + parity);
+        let a = Array::new(dims, dtype, |at| match at[1] * cols + at[2] {
+            place if place < count / 3 && dtype == DType::F32 => f64::NAN,
+            place if place >= low && (place - low) % 6000 == 0 => 3.0,
+            place if place >= high && (place - high) % 6000 == 0 => 200.0,
+            _ => 50.0,
+        });
+        let want = [low % cols, low / cols, high % cols, high / cols].map(|place| place as f64);
+        cases.check_numbers("min_max_loc", &[&a], &want, Tolerance::EXACT, |x| {
+            let found = x[0].min_max_loc(None)?[0].expect("some are numbers");
+            Ok([found.min_at.0, found.min_at.1, found.max_at.0, found.max_at.1].map(|place| place as f64).to_vec())
+        });
+    }
+}
+
+#[test]
 fn rows_and_columns() {
     let mut cases = Cases::new();
     let ops = [Reduce::Sum, Reduce::Average, Reduce::Max, Reduce::Min, Reduce::SumOfSquares];

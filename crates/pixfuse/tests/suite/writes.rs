@@ -133,7 +133,12 @@ fn an_overlapping_source_is_read_first() {
 fn raw_targets_may_be_their_own_sources() -> Result<()> {
     let original: Vec<u8> = Cases::new().uniform([1, 300, 300, 1], DType::U8, 0.0, 255.0).image().to_vec()?;
     type Op = for<'a> fn(&Image<'a>) -> Result<Image<'a>>;
-    let ops: [Op; 4] = [
+    let ops: [Op; 9] = [
+        |x| x.add(9.0),
+        |x| x.add(x),
+        |x| x.subtract(&x.multiply(0.5)?),
+        |x| x.add(9.0)?.multiply(0.5),
+        |x| x.with_masked(7.0, &x.subtract(128.0)?),
         |x| x.multiply(x)?.absdiff(x),
         |x| x.transpose(),
         |x| x.gaussian_blur(GaussianBlur::with_size(5)),

@@ -5,7 +5,7 @@ use super::rings::Slots;
 use crate::DType;
 use crate::cpu::Table;
 use crate::cpu::moves::{Pixels, Weave};
-use crate::cpu::program::{Home, outgrows_caches};
+use crate::cpu::program::{Home, Update, outgrows_caches};
 use crate::formula::{FoldLoop, FormulaLoop, ReduceKernel};
 use crate::plan::pass::{Access, Kind, Plane, SinkKind};
 use crate::shape::{COLS, ROWS};
@@ -151,7 +151,8 @@ impl<'a> Worker<'a> {
         }
         let (instructions, moving) = (first..self.instructions.len(), first_moving..self.moving.len());
         // A lone instruction that needs no scratch has nothing to keep in cache.
-        let is_lone = instructions.len() == 1 && moving.len() == self.operands.len() - first_operand;
+        let absent = usize::from(program.update == Some(Update::OfFirstInput));
+        let is_lone = instructions.len() == 1 && moving.len() + absent == self.operands.len() - first_operand;
         let stage = &mut self.stages[index];
         stage.strip_pixels = if is_lone && !program.pass.order_matters() { usize::MAX } else { program.strip_pixels };
         (stage.instructions, stage.moving) = (instructions, moving);
@@ -210,10 +211,14 @@ impl<'a> Worker<'a> {
                     .extend([Track::fixed(corner), self.in_scratch(self.states[index].rows.expect("laid out").offset)]);
                 Action::Sample(index)
             }
-            Kind::Pointwise(_) if program.in_place && matches!(program.homes[index][0], Home::Output { .. }) => {
-                Action::CopyMasked(step.dtype.size())
-            }
-            Kind::Pointwise(call) => Action::Formula(call.at(level)),
+            Kind::Pointwise(call) => match program.update.filter(|_| index + 1 == program.pass.steps.len()) {
+                Some(Update::Masked) => Action::CopyMasked(step.dtype.size()),
+                Some(Update::OfFirstInput) => {
+                    operands.extend([Track::fixed(std::ptr::null_mut())].into_iter().chain(inputs.skip(1)));
+                    return self.emit(Action::Formula(call.at(level)), 1, &operands);
+                }
+                _ => Action::Formula(call.at(level)),
+            },
             Kind::Lookup { .. } => Action::Lookup(program.table(index)),
             Kind::Apron(_) => Action::Copy(size),
             _ => unreachable!("constants are filled once for each job"),
