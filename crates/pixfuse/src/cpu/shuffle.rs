@@ -1,9 +1,10 @@
 //! Gathers the columns that a resampler reads, with byte shuffles that are worked out once and reused for every row.
 
+use super::moves::{Pixels, Weave};
 use crate::formula::FOLD_OVERREAD_ELEMENTS;
 use crate::graph::Footprints;
 use crate::settings::SimdLevel;
-use crate::shape::Axis;
+use crate::shape::{Axis, MAX_PLANES};
 use fearless_simd::{Simd, dispatch, prelude::*, u8x16};
 use lru::LruCache;
 use std::cell::RefCell;
@@ -39,6 +40,8 @@ pub(super) struct ColumnPlan {
     /// Tap by tap, a weight for each element.
     pub weights: Vec<u8>,
     pub weight_stride: usize,
+    /// Where the taps simply take turns along the source, as when halving, this splits it in one go.
+    weave: Option<Weave>,
     chunks: Vec<Chunk>,
     masks: Vec<u8>,
     /// Whether one vector of source is enough for every chunk, as when enlarging.
@@ -72,7 +75,7 @@ impl ColumnPlan {
         PLANS.with_borrow_mut(|plans| plans.get(&key).cloned()).unwrap_or_else(|| {
             let outputs: Vec<usize> =
                 (0..columns.len() as isize).map(|x| (first + output.step as isize * x) as usize).collect();
-            let plan = Rc::new(ColumnPlan::new(footprints, &outputs, sizes, width));
+            let plan = Rc::new(ColumnPlan::new(level, footprints, &outputs, sizes));
             PLANS.with_borrow_mut(|plans| {
                 plans.put(key, plan.clone());
                 while plans
@@ -89,11 +92,12 @@ impl ColumnPlan {
     }
 
     fn new(
+        level: SimdLevel,
         footprints: &Footprints,
         outputs: &[usize],
         [pixel_bytes, packed, weight_bytes]: [usize; 3],
-        width: usize,
     ) -> Self {
+        let width = vector_bytes(level);
         let positions = |tap: usize| outputs.iter().map(move |&output| footprints.position(tap, output));
         let all = (0..footprints.taps).flat_map(positions).filter(|&position| position >= 0);
         let source = all.clone().min().unwrap_or(0)..all.max().unwrap_or(0) + 1;
@@ -150,7 +154,13 @@ impl ColumnPlan {
             }
         }
         let output_bytes = outputs.len() * pixel_bytes;
+        let (pixels, first) = (Pixels::dense(footprints.taps, pixel_bytes), source.start);
+        let takes_turns =
+            |tap: usize| positions(tap).eq((first + tap as isize..).step_by(pixels.planes).take(outputs.len()));
+        let weaves =
+            (2..=MAX_PLANES).contains(&pixels.planes) && pixels.is_interleaved() && (0..pixels.planes).all(takes_turns);
         ColumnPlan {
+            weave: weaves.then(|| Weave::splitting(level, pixels)),
             source,
             weights,
             weight_stride,
@@ -181,14 +191,19 @@ impl ColumnPlan {
     }
 
     /// # Safety
-    /// `source` points to the first of the plan's source columns, which have 128 more bytes after them, and `output`
-    /// has room for its outputs. `level` is the one that the plan was made for.
-    pub unsafe fn gather(&self, level: SimdLevel, tap: usize, source: *const u8, output: *mut u8) {
+    /// `source` points to the first of the plan's source columns, which have 128 more bytes after them, and each tap
+    /// has a row with room for its outputs. `level` is the one that the plan was made for.
+    pub unsafe fn gather(&self, level: SimdLevel, source: *const u8, rows: &[*mut u8]) {
         // SAFETY: passed on from the caller.
         unsafe {
-            dispatch!(level.token(), simd => self.shuffle_widest(simd, tap, source, output));
+            if let Some(weave) = &self.weave {
+                return weave.run(source.cast_mut(), rows, self.output_bytes / self.pixel_bytes);
+            }
+            dispatch!(level.token(), simd => for (tap, &row) in rows.iter().enumerate() {
+                self.shuffle_widest(simd, tap, source, row)
+            });
             for run in &self.runs {
-                source.add(run.from).copy_to_nonoverlapping(output.add(run.to.start), run.to.len());
+                source.add(run.from).copy_to_nonoverlapping(rows[0].add(run.to.start), run.to.len());
             }
         }
     }

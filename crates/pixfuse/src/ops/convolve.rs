@@ -1,7 +1,7 @@
 //! Linear filters with the caller's weights, and derivatives.
 
 use super::arithmetic::binary;
-use super::build::{Value, work_type};
+use super::build::{Value, is_on_cpu, work_type};
 use super::convert::{convert, scale};
 use super::filter::filter;
 use super::kernel::Kernel;
@@ -12,7 +12,8 @@ use crate::formula::Fold;
 use crate::lanes::{Float, Lane};
 use crate::{Arithmetic, Border, DType, Image};
 
-/// Up to this many taps a separable filter runs as one window, and integers are converted at every tap, not first.
+/// Up to this many taps, integers are converted at every tap, not first, and a GPU runs an exact separable filter as
+/// one window.
 const FEW_TAPS: usize = 9;
 
 /// OpenCV's limit for derivatives.
@@ -72,6 +73,12 @@ impl Sum<'_> {
     }
 
     fn narrow(&self, value: &Value, border: Border) -> Result<Value> {
+        if let [down, across] = self.chain
+            && down.values().len() * across.values().len() <= FEW_TAPS
+            && !is_on_cpu(value)
+        {
+            return Sum { chain: &[as_one_window(down, across)?], ..*self }.narrow(value, border);
+        }
         self.run(value, border, |value, taps, weights, border, _| {
             let call = with_type!(value.dtype, T in [u8, i16] => FixedPointSum::<T, i16, i16, 0>::with(()));
             filter(call, std::slice::from_ref(value), taps, weights.iter().map(|&w| w as i16).collect(), border)
@@ -128,18 +135,18 @@ pub(super) fn correlate(
 /// The kernels for weights along a row and down a column, with the anchor's (x, y).
 pub(super) fn separable(across: &[f64], down: &[f64], anchor: Option<[usize; 2]>) -> Result<Vec<Kernel>> {
     let size = [across.len(), down.len()];
-    let ([x, y], taps) = (super::kernel::anchor_in("sep_filter_2d", size, anchor)?, |line: &[f64]| {
-        line.iter().filter(|w| **w != 0.0).count()
-    });
-    if size.contains(&1) || taps(across) * taps(down) <= FEW_TAPS && size[0].max(size[1]) <= FEW_TAPS {
-        let products = down.iter().flat_map(|down| across.iter().map(move |across| across * down));
-        return Ok(vec![Kernel::new(size, anchor, products.collect())?]);
-    }
+    let [x, y] = super::kernel::anchor_in("sep_filter_2d", size, anchor)?;
     // Downwards first: the CPU then reads the source's rows where they lie.
-    Ok(vec![
+    let chain = vec![
         Kernel::new([1, size[1]], Some([0, y]), down.to_vec())?,
         Kernel::new([size[0], 1], Some([x, 0]), across.to_vec())?,
-    ])
+    ];
+    Ok(if size.contains(&1) { vec![as_one_window(&chain[0], &chain[1])?] } else { chain })
+}
+
+fn as_one_window(down: &Kernel, across: &Kernel) -> Result<Kernel> {
+    let products = down.values().iter().flat_map(|down| across.values().iter().map(move |across| across * down));
+    Kernel::new([across.size()[0], down.size()[1]], Some([across.anchor()[0], down.anchor()[1]]), products.collect())
 }
 
 /// The taps along one axis for a derivative of the given order.

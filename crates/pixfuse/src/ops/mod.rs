@@ -38,6 +38,7 @@ mod resampling;
 mod resize;
 mod sampling;
 mod spectra;
+mod staircase;
 mod statistics;
 mod testcard;
 mod threshold;

@@ -8,6 +8,7 @@ use super::kernel::Kernel;
 use super::logic::bits;
 use super::rectangle::over_rectangle;
 use super::reducers::Combine;
+use super::staircase::Staircase;
 use crate::error::{Result, ensure};
 use crate::{Arithmetic, Bitwise, Border, DType, Image};
 
@@ -63,6 +64,15 @@ impl Probe<'_> {
         let (taps, _) = self.element.taps("morphology")?;
         ensure!(!taps.is_empty(), "morphology: the element has only zeros");
         ensure!(self.iterations <= MAX_ITERATIONS, "morphology: the limit is {MAX_ITERATIONS} iterations");
+        // In floats the order would decide between the two zeros, and a GPU gains nothing from the extra steps.
+        if let border @ (Border::Replicate | Border::Reflect | Border::Reflect101) =
+            self.border.unwrap_or(Border::Replicate)
+            && build::is_on_cpu(value)
+            && !value.dtype.is_float()
+            && let Some(staircase) = Staircase::of(&taps)
+        {
+            return (0..self.iterations).try_fold(value.clone(), |value, _| staircase.apply(&value, combine, border));
+        }
         // As in OpenCV, a window that lies wholly outside gives the type's largest finite value.
         let largest = match value.dtype {
             _ if taps.contains(&[0, 0]) => f64::INFINITY,

@@ -136,8 +136,10 @@ impl<'a> Image<'a> {
     pub fn warp_affine(&self, matrices: &[Affine], options: Warp<'_, 'a>) -> Result<Image<'a>> {
         let backwards = matrices.iter().map(|&matrix| if options.inverse { matrix } else { invert_affine(matrix) });
         let backwards: Vec<Affine> = backwards.collect();
-        if let Some(reach) = whole_shift(&backwards, options).filter(|_| self.shape().elements() > 0) {
-            return self.result(extended(&self.value()?, reach, options.sampling.border)?);
+        let value = self.value()?;
+        // Work in pieces refuses a warp whatever its matrix.
+        if let Some(reach) = whole_shift(&backwards, options).filter(|_| value.bytes() > 0 && !value.is_unbound) {
+            return self.result(extended(&value, reach, options.sampling.border)?);
         }
         self.warp(AffinePositions::with(()), &backwards, affine_reach(&backwards, options.size), options)
     }

@@ -184,6 +184,26 @@ fn morphology() {
 }
 
 #[test]
+fn large_round_elements() {
+    let mut cases = Cases::new();
+    let shapes = [KernelShape::Ellipse, KernelShape::Diamond, KernelShape::Cross];
+    for (shape, size) in
+        shapes.into_iter().flat_map(|shape| [[9, 9], [21, 13], [7, 25], [31, 31], [14, 14]].map(|size| (shape, size)))
+    {
+        let border = if cases.rng.bool() { None } else { Some(cases.pick(&BORDERS)) };
+        let (element, dtype) = (Kernel::shaped(shape, size, None).unwrap(), cases.pick(&[DType::U8, DType::I16]));
+        let (dims, op) = (
+            cases.pick(&[[1, 60, 90, 1], [2, 5, 40, 3], [1, 33, 2, 1]]),
+            cases.pick(&[Morphology::Erode, Morphology::Dilate]),
+        );
+        let (a, _) = picture(&mut cases, dims, dtype);
+        let want = extreme(&a, &element, size.map(|side| side / 2), border, op == Morphology::Erode);
+        let what = format!("{op:?} {shape:?} {size:?}, {border:?}");
+        cases.check(&what, &[&a], &want, Tolerance::EXACT, |x| x[0].morphology(op, &element, 1, border));
+    }
+}
+
+#[test]
 fn hit_or_miss_finds_left_ends() {
     let (a, want) = (
         Array::row(DType::U8, &[0.0, 255.0, 255.0, 0.0, 255.0]),

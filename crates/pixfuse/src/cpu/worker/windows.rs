@@ -197,13 +197,12 @@ impl Worker<'_> {
             let (source, state) = (self.fetch(ring, Some(row)), &self.states[index]);
             let (plan, ring) = (state.columns.as_deref().expect("laid out"), &self.rings[ring]);
             let first = plan.source.start * ring.pixel_bytes;
-            let mut gathered = std::ptr::null_mut();
-            for (tap, own) in state.pointers[1..].iter().enumerate() {
-                gathered = state.home.as_ref().map_or(own.cast_mut(), |home| self.in_row(home, row));
-                plan.gather(program.level, tap, source.wrapping_offset(first), gathered);
-            }
-            plan.fill(ring.border_row().wrapping_offset(first), gathered);
-            self.states[index].aimed = gathered;
+            let home = state.home.as_ref().map(|home| [self.in_row(home, row)]);
+            let own = std::slice::from_raw_parts(state.pointers[1..].as_ptr().cast(), state.pointers.len() - 1);
+            let rows: &[*mut u8] = home.as_ref().map_or(own, |home| home);
+            plan.gather(program.level, source.wrapping_offset(first), rows);
+            plan.fill(ring.border_row().wrapping_offset(first), rows[0]);
+            self.states[index].aimed = rows[0];
         }
     }
 }
