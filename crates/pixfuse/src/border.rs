@@ -25,6 +25,22 @@ impl Border {
         if let Border::Constant(fill) = self { Border::Constant(fill.map(change)) } else { self }
     }
 
+    /// A quick [`index`](Self::index) with no branches, which is right wherever it gives one inside the image.
+    #[inline(always)]
+    pub(crate) fn folding(self, extent: i32) -> impl Fn(i32) -> i32 {
+        let (slope, before, after) = match self {
+            Border::Constant(_) => (1, 0, 0),
+            Border::Replicate => (0, 0, extent - 1),
+            Border::Reflect => (-1, -1, extent.wrapping_mul(2).wrapping_sub(1)),
+            Border::Wrap => (1, extent, -extent),
+            Border::Reflect101 => (-1, 0, extent.wrapping_mul(2).wrapping_sub(2)),
+        };
+        move |position| {
+            let folded = position.wrapping_mul(slope).wrapping_add(if position < 0 { before } else { after });
+            if (position as u32) < extent as u32 { position } else { folded }
+        }
+    }
+
     /// The index that stands in for `position` on an axis of `extent` pixels; `None` where the constant does.
     pub(crate) fn index(self, position: isize, extent: isize) -> Option<isize> {
         if (0..extent).contains(&position) {

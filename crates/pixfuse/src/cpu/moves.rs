@@ -76,6 +76,8 @@ macro_rules! with_usual_size {
     };
 }
 
+pub(super) use with_usual_size;
+
 /// Repeats a pixel, given as the bits of its elements.
 ///
 /// # Safety
@@ -201,14 +203,6 @@ pub(super) unsafe fn gather<O: Lane>(
             Some((mark, other)) => pixels.for_each(|(place, offset, from)| copy(place, if offset == mark { other } else { from })),
         }
     })
-}
-
-/// # Safety
-/// Both pixels lie in valid memory.
-#[inline]
-pub(super) unsafe fn copy_pixel(from: *const u8, to: *mut u8, size: usize) {
-    // SAFETY: passed on from the caller.
-    with_usual_size!(size => unsafe { from.copy_to(to, size) })
 }
 
 /// Moves pixels of one layout to or from a strip for each plane.

@@ -3,10 +3,11 @@
 //! Neighbours that lie side by side are fetched in one *piece*, with one load and one store for each position. The
 //! pieces are then split into a strip for each tap and channel, which the blending formula takes as inputs.
 
-use super::moves::{self, Pixels, Weave, fill_pixels};
+use super::moves::{self, Pixels, Weave, fill_pixels, with_usual_size};
 use super::prefetch::prefetch_line;
 use crate::Border;
 use crate::formula::{Call, MAX_INPUTS};
+use crate::graph::Colour;
 use crate::lanes::{Lane, Scalar, V};
 use crate::plan::pass::{Kind, Step};
 use crate::settings::SimdLevel;
@@ -65,16 +66,20 @@ pub(super) struct Squares<'a> {
     reach: usize,
     /// For each plane that a piece can start with, a piece of the constant border.
     border_pieces: [[u8; MAX_PIECE_BYTES]; MAX_PLANES],
+    /// What a square of nothing but that border gives, if it is known without blending.
+    beyond: Option<Colour>,
     /// The element size of each input that the formula takes after the taps.
     other_sizes: SmallVec<[usize; 8]>,
     /// Splits pieces into up to four parts, and each of those into elements if it has several.
     splits: [Weave; 2],
 }
 
-/// A square that is not wholly inside the source: its place in the block, and the offset of each row and column.
-pub(super) struct AtEdge {
-    place: usize,
-    offsets: [[Option<isize>; MAX_SIDE]; 2],
+/// The squares of a block that are not wholly inside the source.
+struct Edges<O> {
+    count: usize,
+    places: [u16; BLOCK],
+    /// For each row of a square, then each column, the offset that stands in for it or `OUTSIDE` for a constant.
+    lines: [[[O; BLOCK]; MAX_SIDE]; 2],
 }
 
 impl<'a> Squares<'a> {
@@ -96,6 +101,8 @@ impl<'a> Squares<'a> {
             // SAFETY: a piece is no larger than this.
             unsafe { fill_pixels(border_pieces[plane].as_mut_ptr(), &fill[plane..plane + together], size, taps) };
         }
+        // A blend of two by two is exact for equal taps, unless they are infinite or a negative zero.
+        let is_plain_fill = !step.dtype.is_float() || *fill == [0; MAX_PLANES];
         let parts = (piece_bytes / size).min(MAX_PLANES);
         let layouts = [Pixels::dense(parts, piece_bytes / parts), Pixels::dense(piece_bytes / size / parts, size)];
         Squares {
@@ -113,20 +120,25 @@ impl<'a> Squares<'a> {
             piece_bytes,
             reach: side - taps + piece_bytes.div_ceil(together * size),
             border_pieces,
+            beyond: (sampler.call.is_none() || side == 2 && is_plain_fill).then_some(*fill),
             other_sizes: sizes.skip(side * side).collect(),
         }
     }
 
     /// The bytes of scratch that [`run`](Self::run) needs.
     pub fn room(&self) -> usize {
+        self.room_for_pieces() + size_of::<Edges<i64>>()
+    }
+
+    fn room_for_pieces(&self) -> usize {
         (self.pieces.len() + 2) * self.piece_bytes * BLOCK
     }
 
     /// Gives `count` pixels of each output from the inputs: columns, rows, and whatever else the formula takes.
-    /// A job keeps `at_edge`, so that threads do not meet in the allocator.
     ///
     /// # Safety
-    /// `corner` is the first pixel of the source. Inputs and outputs hold `count` elements, and `room` has its bytes.
+    /// `corner` is the first pixel of the source. Inputs and outputs hold `count` elements, and `room` has its bytes,
+    /// aligned and initialised.
     pub unsafe fn run(
         &self,
         level: SimdLevel,
@@ -134,12 +146,12 @@ impl<'a> Squares<'a> {
         inputs: &[*const u8],
         outputs: &[*mut u8],
         count: usize,
-        scratch: (*mut u8, &mut Vec<AtEdge>),
+        room: *mut u8,
     ) {
         let span = |axis: usize| self.extent[axis] * self.strides[axis].unsigned_abs();
         let run = if span(0) + span(1) < i32::MAX as usize { Self::run_with::<i32> } else { Self::run_with::<i64> };
         // SAFETY: passed on from the caller.
-        unsafe { run(self, level, corner, inputs, outputs, count, scratch) }
+        unsafe { run(self, level, corner, inputs, outputs, count, room) }
     }
 
     unsafe fn run_with<O: Offset>(
@@ -149,7 +161,7 @@ impl<'a> Squares<'a> {
         inputs: &[*const u8],
         outputs: &[*mut u8],
         count: usize,
-        (room, at_edge): (*mut u8, &mut Vec<AtEdge>),
+        room: *mut u8,
     ) {
         let (piece_room, [taps, together]) = (self.piece_bytes * BLOCK, self.piece_shape);
         let (mut offsets, mut strips) = ([O::ZERO; BLOCK], [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES]);
@@ -159,9 +171,15 @@ impl<'a> Squares<'a> {
             // SAFETY: passed on from the caller; only squares that are wholly inside are fetched without checks.
             unsafe {
                 let [inside, touching] = self.locate(level, x, y, offsets);
-                at_edge.clear();
+                if let (0, Some(fill)) = (touching, &self.beyond) {
+                    for (output, word) in outputs.iter().zip(fill) {
+                        fill_pixels(output.add(first * self.size), &[*word], self.size, count);
+                    }
+                    continue;
+                }
+                let edges = &mut *room.add(self.room_for_pieces()).cast::<Edges<O>>();
                 if inside < touching {
-                    self.list_edges(x, y, offsets, at_edge);
+                    self.list_edges(level, [y, x], offsets, edges);
                 }
                 let ahead = corner.wrapping_offset((self.side as isize + ROWS_AHEAD) * self.strides[0]);
                 let some = offsets.iter().step_by(PREFETCH_SPACING).filter(|&&offset| offset != O::OUTSIDE);
@@ -172,8 +190,12 @@ impl<'a> Squares<'a> {
                     let start = corner.wrapping_offset(piece.plane as isize * self.plane_stride);
                     let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
                     let border = (inside < count).then_some((O::OUTSIDE, self.border_pieces[piece.plane].as_ptr()));
-                    moves::gather(start.wrapping_offset(shift), offsets, border, fetched, self.piece_bytes);
-                    self.fetch_edges(piece, start, at_edge, fetched);
+                    if inside > 0 || touching < count {
+                        moves::gather(start.wrapping_offset(shift), offsets, border, fetched, self.piece_bytes);
+                    }
+                    if inside < touching {
+                        self.fetch_edges(piece, start, edges, fetched);
+                    }
                     self.split(fetched, room.add(piece_room), split, count);
                     for element in 0..taps * together {
                         let tap = piece.down * self.side + piece.right + element / together;
@@ -231,38 +253,70 @@ impl<'a> Squares<'a> {
         })
     }
 
-    /// Lists the squares that have to be fetched tap by tap.
-    unsafe fn list_edges<O: Offset>(&self, x: *const i32, y: *const i32, offsets: &[O], at_edge: &mut Vec<AtEdge>) {
-        let (side, touches) = (self.side as isize, self.touches());
-        for place in (0..offsets.len()).filter(|&place| offsets[place] == O::OUTSIDE) {
-            // SAFETY: the caller has a position for each offset.
-            let (x, y) = unsafe { (x.add(place).read_unaligned(), y.add(place).read_unaligned()) };
-            if !touches(x, y) {
-                continue;
+    /// Lists the squares that have to be fetched tap by tap, given the rows and then the columns of all corners.
+    unsafe fn list_edges<O: Offset>(
+        &self,
+        level: SimdLevel,
+        corners: [*const i32; 2],
+        offsets: &[O],
+        edges: &mut Edges<O>,
+    ) {
+        let (touches, mut count, mut listed) = (self.touches(), 0, [[0; BLOCK]; 2]);
+        // SAFETY: the caller has a position for each offset.
+        let corner = move |place: usize| corners.map(|axis| unsafe { axis.add(place).read_unaligned() });
+        let mut is_listed = [0u8; BLOCK];
+        dispatch!(level.token(), _ => {
+            let (corner, touches) = (corner, touches);
+            for (place, (is_listed, &offset)) in is_listed.iter_mut().zip(offsets).enumerate() {
+                let [y, x] = corner(place);
+                *is_listed = u8::from((offset == O::OUTSIDE) & touches(x, y));
             }
-            let corner = [y as isize, x as isize];
-            let mut square = AtEdge { place, offsets: [[None; MAX_SIDE]; 2] };
-            for (axis, offsets) in square.offsets.iter_mut().enumerate() {
-                for (tap, offset) in (0..side).zip(offsets) {
-                    let index = self.border.index(corner[axis] + tap, self.extent[axis] as isize);
-                    *offset = index.map(|index| index * self.strides[axis]);
+        });
+        for (first, some) in (0..).step_by(8).zip(is_listed.as_chunks().0) {
+            let mut flags = u64::from_le_bytes(*some);
+            while flags != 0 {
+                let place = first + flags.trailing_zeros() as usize / 8;
+                (edges.places[count], [listed[0][count], listed[1][count]]) = (place as u16, corner(place));
+                (count, flags) = (count + 1, flags & (flags - 1));
+            }
+        }
+        edges.count = count;
+        for (axis, lines) in edges.lines.iter_mut().enumerate() {
+            let (extent, stride) = (self.extent[axis] as i32, O::from_i64(self.strides[axis] as i64));
+            for (tap, line) in (0..self.side as i32).zip(lines) {
+                let (corners, line) = (&listed[axis][..count], &mut line[..count]);
+                let all_inside = dispatch!(level.token(), _ => {
+                    let (fold, extent, stride, tap, mut all_inside) = (self.border.folding(extent), extent, stride, tap, true);
+                    for (offset, &corner) in line.iter_mut().zip(corners) {
+                        let index = fold(corner + tap);
+                        let is_inside = (index as u32) < extent as u32;
+                        *offset = if is_inside { (V::<Scalar, i32>(index).cast::<O>() * stride).0 } else { O::OUTSIDE };
+                        all_inside &= is_inside;
+                    }
+                    all_inside
+                });
+                if !all_inside && !matches!(self.border, Border::Constant(_)) {
+                    for (offset, &corner) in line.iter_mut().zip(corners).filter(|(offset, _)| **offset == O::OUTSIDE) {
+                        let index =
+                            self.border.index((corner + tap) as isize, extent as isize).expect("it is not constant");
+                        *offset = O::from_i64((index * self.strides[axis]) as i64);
+                    }
                 }
             }
-            at_edge.push(square);
         }
     }
 
-    unsafe fn fetch_edges(&self, piece: &Piece, start: *const u8, at_edge: &[AtEdge], to: *mut u8) {
-        let (border, tap_bytes) = (self.border_pieces[piece.plane].as_ptr(), self.piece_shape[1] * self.size);
-        // SAFETY: the offsets are those of pixels in the source, and there is room for a piece at each place.
-        unsafe {
-            for &AtEdge { place, offsets: [rows, cols] } in at_edge {
-                for tap in 0..self.piece_shape[0] {
-                    let from =
-                        rows[piece.down].zip(cols[piece.right + tap]).map_or(border, |(y, x)| start.offset(y + x));
-                    moves::copy_pixel(from, to.add(place * self.piece_bytes + tap * tap_bytes), tap_bytes);
-                }
-            }
+    unsafe fn fetch_edges<O: Offset>(&self, piece: &Piece, start: *const u8, edges: &Edges<O>, to: *mut u8) {
+        let (border, tap_bytes, piece_bytes) =
+            (self.border_pieces[piece.plane].as_ptr(), self.piece_shape[1] * self.size, self.piece_bytes);
+        for tap in 0..self.piece_shape[0] {
+            let lines = edges.lines[0][piece.down].iter().zip(&edges.lines[1][piece.right + tap]);
+            with_usual_size!(tap_bytes => for (&place, (&y, &x)) in edges.places[..edges.count].iter().zip(lines) {
+                let is_constant = (y == O::OUTSIDE) | (x == O::OUTSIDE);
+                let from = if is_constant { border } else { start.wrapping_offset(y.bytes().wrapping_add(x.bytes())) };
+                // SAFETY: the offsets are those of pixels in the source, and there is room for a piece at each place.
+                unsafe { from.copy_to_nonoverlapping(to.add(usize::from(place) * piece_bytes + tap * tap_bytes), tap_bytes) };
+            })
         }
     }
 

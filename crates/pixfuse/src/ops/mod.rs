@@ -43,6 +43,7 @@ mod statistics;
 mod testcard;
 mod threshold;
 mod tone;
+mod upright;
 mod warp;
 
 pub use arithmetic::{Arithmetic, arithmetic};

@@ -49,16 +49,16 @@ pub(super) fn tabulate(
 /// Gives the footprints along an axis, with weights stored in the given way.
 pub(super) type FootprintsOf<'f> = &'f dyn Fn(usize, Weights) -> Arc<Footprints>;
 
-/// Resamples with fold `A` and then `B`. Columns are the slower axis, so they go where there are fewer rows.
+/// Resamples with fold `A` and then `B`. Columns are the slower axis, so they should go where there are fewer rows.
 pub(super) fn in_both_axes<A: Fold, B: Fold>(
     value: &Value,
     params: (A::Params, B::Params),
     fraction_bits: Option<u32>,
-    rows_grow: bool,
+    columns_first: bool,
     footprints: FootprintsOf,
 ) -> Result<Value> {
     let stored_as = |dtype: DType| fraction_bits.map_or(Weights::Float(dtype), |bits| Weights::Fixed(dtype, bits));
-    let (first, second, axes) = match rows_grow {
+    let (first, second, axes) = match columns_first {
         true => (A::with_varying_weights(params.0), B::with(params.1), [COLS, ROWS]),
         false => (A::with(params.0), B::with_varying_weights(params.1), [ROWS, COLS]),
     };

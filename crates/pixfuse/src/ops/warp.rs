@@ -2,14 +2,13 @@
 
 use super::build::{self, Value, apply};
 use super::convert::convert;
-use super::layout::extended;
 use super::matrices::{Affine, Perspective, inverse, invert_affine};
 use super::sampling::{ANYWHERE, Reach, Sampling, limited, sample};
+use super::upright::upright_warp;
 use crate::error::{Result, ensure};
 use crate::formula::{Call, Formula, formula};
-use crate::shape::{COLS, MAX_LISTED, ROWS, check_size};
+use crate::shape::{COLS, ROWS, check_size};
 use crate::{DType, Image, Shape};
-use std::ops::Range;
 
 /// The options of [`Image::warp_affine`] and [`Image::warp_perspective`].
 #[derive(Clone, Copy, Debug)]
@@ -84,16 +83,6 @@ fn affine_reach(matrices: &[Affine], size: [usize; 2]) -> Reach {
     })
 }
 
-/// The rows and columns of the source that a warp shows, if all it does is to move the image by whole pixels.
-fn whole_shift(matrices: &[Affine], options: Warp) -> Option<[Range<isize>; 2]> {
-    let &[[1.0, 0.0, x, 0.0, 1.0, y]] = matrices else { return None };
-    let reach = |first: f64, count: usize| {
-        let is_listed = first.fract() == 0.0 && first.abs() <= MAX_LISTED as f64 && (1..=MAX_LISTED).contains(&count);
-        is_listed.then(|| first as isize..first as isize + count as isize)
-    };
-    Some([reach(y, options.size[1])?, reach(x, options.size[0])?]).filter(|_| options.sampling.backdrop.is_none())
-}
-
 impl<'a> Image<'a> {
     /// `matrices` take the result's positions to the source's, by way of `call`.
     fn warp<const N: usize>(
@@ -136,10 +125,8 @@ impl<'a> Image<'a> {
     pub fn warp_affine(&self, matrices: &[Affine], options: Warp<'_, 'a>) -> Result<Image<'a>> {
         let backwards = matrices.iter().map(|&matrix| if options.inverse { matrix } else { invert_affine(matrix) });
         let backwards: Vec<Affine> = backwards.collect();
-        let value = self.value()?;
-        // Work in pieces refuses a warp whatever its matrix.
-        if let Some(reach) = whole_shift(&backwards, options).filter(|_| value.bytes() > 0 && !value.is_unbound) {
-            return self.result(extended(&value, reach, options.sampling.border)?);
+        if let Some(result) = upright_warp(&self.value()?, &backwards, options)? {
+            return self.result(result);
         }
         self.warp(AffinePositions::with(()), &backwards, affine_reach(&backwards, options.size), options)
     }

@@ -279,3 +279,33 @@ fn a_shift_by_whole_pixels_copies_them() {
         });
     }
 }
+
+#[test]
+fn an_upright_warp_equals_any_other() {
+    let mut cases = Cases::new();
+    for (dtype, border) in
+        [DType::U8, DType::U16, DType::F32].into_iter().flat_map(|dtype| BORDERS.map(|border| (dtype, border)))
+    {
+        for _ in 0..3 {
+            let dims = [cases.pick(&[1, 2]), cases.pick(&[1, 50]), cases.pick(&[1, 2, 170]), cases.pick(&[1, 3, 4])];
+            let source = cases.awkward(dims, dtype);
+            let [x, y] = [0; 2].map(|_| cases.pick(&[-300.0, -25.3, -1.0, 0.0, 4.7, 1e12]));
+            let [across, down] = [0; 2].map(|_| cases.pick(&[0.0, 0.11, 0.5, -1.3, 3.7]));
+            let warp = Warp {
+                size: [cases.pick(&[5, 300]), 40],
+                inverse: true,
+                sampling: Sampling { border, ..Sampling::default() },
+            };
+            let want = placed(&source, Device::Cpu, 0)
+                .warp_perspective(&[[across, 0.0, x, 0.0, down, y, 0.0, 0.0, 1.0]], warp);
+            let matrix = [across, 0.0, x, 0.0, down, y];
+            cases.check(
+                &format!("{matrix:?} {warp:?}"),
+                &[&source],
+                &Array::of(&want.unwrap()).unwrap(),
+                Tolerance::EXACT,
+                |images| images[0].warp_affine(&[matrix], warp),
+            );
+        }
+    }
+}

@@ -16,7 +16,6 @@ use super::moves::{self, fill_pixels};
 use super::prefetch::{self, Stream};
 use super::program::Program;
 use super::shuffle::ColumnPlan;
-use super::squares::AtEdge;
 use super::streaming::{self, LINE_BYTES};
 use crate::error::Result;
 use crate::formula::{Partial, Taps};
@@ -87,7 +86,6 @@ struct Worker<'a> {
     /// For each of the job's blocks across, those of each reduced plane.
     partials: Vec<Partial>,
     counts: Vec<Counts>,
-    at_edge: Vec<AtEdge>,
     /// The operand that holds the mask of an update in place, where a strip of zeros leaves nothing to do.
     mask: Option<usize>,
 }
@@ -153,7 +151,6 @@ impl<'a> Worker<'a> {
             streams: Vec::new(),
             partials: Vec::new(),
             counts: Vec::new(),
-            at_edge: Vec::new(),
             mask: None,
         }
     }

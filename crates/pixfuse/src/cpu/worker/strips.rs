@@ -125,8 +125,7 @@ impl Worker<'_> {
                     }
                 }
                 Action::Sample(step) => {
-                    let scratch = (*rest.add(1), &mut self.at_edge);
-                    program.squares(step).run(level, *rest, &inputs[2..], outputs, pixels, scratch);
+                    program.squares(step).run(level, *rest, &inputs[2..], outputs, pixels, *rest.add(1));
                 }
                 Action::Reduce(kernel, plane, is_far) => {
                     let block = if program.has_ordered_blocks { done / ORDERED_COLUMNS } else { 0 };
