@@ -51,7 +51,11 @@ def _converting(image: str, conversion: str, tolerance: float = 0) -> Case:
 
 def _resizing(image: str, factor: float, method: str) -> Case:
     code, tolerance = getattr(pixfuse, f"INTER_{method}"), int(image.startswith("u") and "NEAREST" not in method)
-    return Case(lambda cv, x: cv.resize(getattr(x, image), None, fx=factor, fy=factor, interpolation=code), tolerance, reads_all=factor >= 0.5 or method == "AREA")
+    return Case(
+        lambda cv, x: cv.resize(getattr(x, image), None, fx=factor, fy=factor, interpolation=code),
+        tolerance,
+        reads_all=factor >= 0.5 or method == "AREA",
+    )
 
 
 def _rectangles(size: Size) -> list[tuple[int, int, int, int]]:

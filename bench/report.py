@@ -33,7 +33,9 @@ def table(title: str, rows: Sequence[Row], worst_first: bool = False, target: fl
     if worst_first:
         print()
         for peer in dict.fromkeys(peer for row in rows for peer in row.peers):
-            cases = [(row.peers[peer] / row.ours, (row.bandwidth or 0) >= MEMORY_BOUND) for row in rows if peer in row.peers]
+            cases = [
+                (row.peers[peer] / row.ours, (row.bandwidth or 0) >= MEMORY_BOUND) for row in rows if peer in row.peers
+            ]
             print(_summary(f"Against {peer}", [ratio for ratio, _ in cases]))
             if bound := sum(is_bound for _, is_bound in cases):
                 counted = [max(ratio, target * is_bound) for ratio, is_bound in cases]

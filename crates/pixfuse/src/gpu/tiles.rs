@@ -35,7 +35,8 @@ impl Writer<'_> {
     fn fill_transposed(&mut self, tiles: &[Tile]) {
         let ([rows, cols], [down, across]) = (self.design.tile_extent(tiles[0].halo), tiles[0].halo);
         let threads = self.design.capabilities.threads;
-        let has_plain_form = threads % rows == 0 && cols % (threads / rows) == 0 && tiles[0].halo == [0; 2];
+        let has_plain_form =
+            threads.is_multiple_of(rows) && cols.is_multiple_of(threads / rows) && tiles[0].halo == [0; 2];
         if has_plain_form {
             emit!(self, "if (top + {rows} <= frame0_bottom && left + {cols} <= frame0_right) {{");
             emit!(self, "UNROLL for (int column = 0; column < {cols}; column += {}) {{", threads / rows);

@@ -32,7 +32,7 @@ pub(super) fn tabulate(
 ) -> Footprints {
     let (Weights::Float(dtype) | Weights::Fixed(dtype, _)) = weights;
     let one = if let Weights::Fixed(_, bits) = weights { f64::from(1u32 << bits) } else { 1.0 };
-    with_type!(dtype, W in [u16, u32, i64, f32, f64] => {
+    with_type!(dtype, W in [u16, u32, f32, f64] => {
         let (mut positions, mut values) = (vec![0; taps * extent], vec![W::ZERO; taps * extent]);
         let mut own = vec![(0, 0.0); taps];
         for output in 0..extent {

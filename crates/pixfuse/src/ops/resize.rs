@@ -2,7 +2,7 @@
 
 use super::build::{self, Value};
 use super::interpolation::{Interpolation, cubic_weights, lanczos_weights, linear_footprint};
-use super::linear::{FixedPointSum, FractionSum};
+use super::linear::{FixedPointSum, FractionSum, SplitSum};
 use super::resampling::{FootprintsOf, Weights, in_both_axes, in_floats, tabulate};
 use crate::error::{Result, ensure};
 use crate::graph::Footprints;
@@ -183,10 +183,13 @@ impl Resize<'_> {
                 FixedPointSum<u8, u16, u16, 0>,
                 FixedPointSum<u16, u32, u8, 16>,
             >(value, ((), ()), Some(8), rows_grow, footprints),
-            (Interpolation::LinearExact, DType::U16) => in_both_axes::<
-                FixedPointSum<u16, u32, u32, 0>,
-                FixedPointSum<u32, i64, u16, 32>,
-            >(value, ((), ()), Some(16), rows_grow, footprints),
+            (Interpolation::LinearExact, DType::U16) => in_both_axes::<FixedPointSum<u16, u32, u32, 0>, SplitSum>(
+                value,
+                ((), ()),
+                Some(16),
+                rows_grow,
+                footprints,
+            ),
             _ => in_floats(value, rows_grow, footprints),
         }
     }

@@ -131,7 +131,8 @@ impl Reader<'_> {
     /// Squares whose corner lies `shift` right of and below the pixel that `corner` gives.
     fn square(
         &self,
-        (corner, shift): (fn([i32; 2]) -> Call, [i32; 2]),
+        corner: fn([i32; 2]) -> Call,
+        shift: [i32; 2],
         side: usize,
         call: Option<Call>,
         others: &[Value],
@@ -147,7 +148,7 @@ impl Reader<'_> {
         let call = with_type!(self.source.dtype, T in [u8, u16, i16, f32, f64] => {
             FourByFour::<T, <T as Lane>::Work>::with(())
         });
-        self.square((Corner::with, corner), 4, Some(call), &[across, down].concat())
+        self.square(Corner::with, corner, 4, Some(call), &[across, down].concat())
     }
 
     fn lanczos(&self) -> Result<Value> {
@@ -167,7 +168,7 @@ impl Reader<'_> {
     fn read(&self, interpolation: Interpolation) -> Result<Value> {
         let dtype = self.source.dtype;
         if matches!(interpolation, Interpolation::Nearest | Interpolation::NearestExact) {
-            return self.square((Nearest::with, [0; 2]), 1, None, &[]);
+            return self.square(Nearest::with, [0; 2], 1, None, &[]);
         }
         let tuned = if matches!(dtype, DType::U8 | DType::U16 | DType::I16) { dtype } else { work_type([dtype]) };
         let mut positions = self.positions.clone();
@@ -184,7 +185,7 @@ impl Reader<'_> {
             Interpolation::Lanczos4 => reader.lanczos()?,
             _ => {
                 let call = with_type!(tuned, T in [u8, u16, i16, f32, f64] => Bilinear::<T>::with(()));
-                reader.square((Corner::with, [0; 2]), 2, Some(call), &positions)?
+                reader.square(Corner::with, [0; 2], 2, Some(call), &positions)?
             }
         };
         convert(&result, dtype)
@@ -193,7 +194,7 @@ impl Reader<'_> {
 
 /// Applies `call` to the 4×4 pixels around each [`limited`] position, row by row, and to the position itself.
 pub(super) fn around(source: &Value, positions: &[Value; 2], border: Border, call: Call) -> Result<Value> {
-    Reader { source, positions, border, origin: [0; 2] }.square((Corner::with, [-1; 2]), 4, Some(call), positions)
+    Reader { source, positions, border, origin: [0; 2] }.square(Corner::with, [-1; 2], 4, Some(call), positions)
 }
 
 /// The source at [`limited`] (x, y) positions, of one shape with one channel.

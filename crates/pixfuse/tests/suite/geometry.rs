@@ -298,14 +298,12 @@ fn an_upright_warp_equals_any_other() {
             };
             let want = placed(&source, Device::Cpu, 0)
                 .warp_perspective(&[[across, 0.0, x, 0.0, down, y, 0.0, 0.0, 1.0]], warp);
-            let matrix = [across, 0.0, x, 0.0, down, y];
-            cases.check(
-                &format!("{matrix:?} {warp:?}"),
-                &[&source],
-                &Array::of(&want.unwrap()).unwrap(),
-                Tolerance::EXACT,
-                |images| images[0].warp_affine(&[matrix], warp),
-            );
+            let (matrix, want) = ([across, 0.0, x, 0.0, down, y], Array::of(&want.unwrap()).unwrap());
+            let what = format!("{matrix:?} {warp:?}");
+            cases.check(&what, &[&source], &want, Tolerance::EXACT, |images| images[0].warp_affine(&[matrix], warp));
+            cases.check(&format!("{what}, placed afterwards"), &[&source], &want, Tolerance::EXACT, |images| {
+                source.image().warp_affine(&[matrix], warp)?.to_device(images[0].device())
+            });
         }
     }
 }
