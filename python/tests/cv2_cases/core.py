@@ -253,6 +253,11 @@ def _(d, name):
     return Trial(a, **mask, tolerance=relative(1e-9), takes_dst=False)
 
 
+def wide_under(mask, a):
+    """Under a mask, cv2's norms add up some float32 terms in float32."""
+    return a.astype(np.float64) if mask and a.dtype == np.float32 else a
+
+
 @case("norm")
 def _(d, name):
     a, b = map(coarse, pair(d))
@@ -262,6 +267,7 @@ def _(d, name):
     kind = d.pick(kinds + [pf.NORM_HAMMING, pf.NORM_HAMMING2] * (a.dtype == np.uint8 and a.ndim == 2))
     # In a Hamming norm cv2 takes the mask's bits one by one.
     mask = [np.uint8(each != 0) * 255 if kind not in kinds else each for each in maybe_mask(d, a.shape).values()]
+    a, b = (wide_under(mask, x) for x in (a, b))
     args = d.pick([(a,), (a, b), (a, kind, *mask), (a, b, kind, *mask), (a, b, d.pick(kinds) | pf.NORM_RELATIVE)])
     return Trial(*args, tolerance=relative(1e-9), takes_dst=False)
 
@@ -302,7 +308,8 @@ def _(d, name):
     # As convertTo with a scale. No |scale * x| or |shift| here is above 500.
     tolerance = 2 * np.finfo(dtype).eps * 1000 if dtype.kind == "f" else 1
     mask = {"mask": d.image(a.shape, np.uint8, 0, 9)} if d.chance(0.3) else {}
-    return Trial(coarse(a), None, alpha, beta, kind, DEPTHS[dtype], **mask, tolerance=tolerance, takes_dst=False)
+    a = wide_under(mask, coarse(a))
+    return Trial(a, None, alpha, beta, kind, DEPTHS[dtype], **mask, tolerance=tolerance, takes_dst=False)
 
 
 # Spectra

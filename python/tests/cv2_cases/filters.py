@@ -45,6 +45,9 @@ def _(d, name):
     a = one(d, FILTERED) if d.chance(0.9) else one(d, [np.int32], low=-(10**5), high=10**5)
     width, height = (d.pick([1, 2, 3, 3, 4, 5, 7, 15, 31, 70]) for _ in range(2))
     options = {"borderType": d.pick(BORDERS), **anchor(d, width, height)}
+    if a.dtype == np.uint8 and width * height == 2:
+        # cv2's mean of two bytes can wrap from 256 to 0.
+        a = np.minimum(a, 253)
     is_exact = a.dtype == np.uint8 and width * height % 2 == 1 and width * height < 2500
     if name == "blur":
         return Trial(a, (width, height), **options, tolerance=of_taps(a, 1, integers=int(not is_exact)))

@@ -263,9 +263,9 @@ formula! {
         a.cast::<Wide>() * b.cast::<Wide>()
     }
 
-    /// `Wide` is unsigned, so that it holds the distance between any two `T`.
+    /// For integers `Wide` is unsigned, so that it holds the distance between any two `T`.
     Distance[T: Lane, Wide: Lane] "distance" cost 2 |[a, b]: [T; 2], (): ()| -> Wide {
-        if T::IS_FLOAT { (a - b).abs().cast() } else { a.max(b).cast::<Wide>() - a.min(b).cast::<Wide>() }
+        if T::IS_FLOAT { (a.cast::<Wide>() - b.cast::<Wide>()).abs() } else { a.max(b).cast::<Wide>() - a.min(b).cast::<Wide>() }
     }
 }
 
@@ -282,14 +282,15 @@ pub(super) fn product(a: &Value, b: &Value) -> Result<Value> {
     apply(call, &[&convert(a, dtype)?, &convert(b, dtype)?])
 }
 
-/// `|a - b|` for two values of one type, in a type where it does not saturate.
-pub(super) fn distance(a: &Value, b: &Value) -> Result<Value> {
+/// `|a - b|` for two values of one type, in a type where it does not saturate. `in_f64` spares `F32` the rounding.
+pub(super) fn distance(a: &Value, b: &Value, in_f64: bool) -> Result<Value> {
     let dtype = computed_as(a.dtype);
     let call = match dtype {
         DType::U8 | DType::I8 => with_type!(dtype, T in [u8, i8] => Distance::<T, u8>::with(())),
         DType::U16 | DType::I16 => with_type!(dtype, T in [u16, i16] => Distance::<T, u16>::with(())),
         DType::U32 | DType::I32 => with_type!(dtype, T in [u32, i32] => Distance::<T, u32>::with(())),
         DType::I64 => LongDistance::with(()),
+        DType::F32 if in_f64 => Distance::<f32, f64>::with(()),
         _ => with_type!(dtype, F in floats => Distance::<F, F>::with(())),
     };
     apply(call, &[&convert(a, dtype)?, &convert(b, dtype)?])

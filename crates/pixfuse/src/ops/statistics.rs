@@ -178,9 +178,10 @@ impl Selection {
                 let differing = other.map_or(Ok(value.clone()), |other| bits(Bitwise::Xor, value, other))?;
                 if norm == Norm::Hamming { differing } else { apply(SetPairs::with(()), &[&differing])? }
             }
-            (_, Some(other)) => distance(value, other)?,
+            // OpenCV subtracts in f64 for these norms alone.
+            (_, Some(other)) => distance(value, other, matches!(norm, Norm::L2 | Norm::L2Squared))?,
             _ if ignores_signs => value.clone(),
-            _ => distance(value, &build::constant_like(value, 0.0)?)?,
+            _ => distance(value, &build::constant_like(value, 0.0)?, false)?,
         };
         let terms = self.or(&terms, 0.0)?;
         match norm {

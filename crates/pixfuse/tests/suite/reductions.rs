@@ -102,7 +102,8 @@ fn norms_distances_and_products() {
         });
 
         let hamming = matches!(norm, Norm::Hamming | Norm::Hamming2);
-        let difference = a.zip(&b, if dtype == DType::F32 { dtype } else { DType::F64 }, |a, b| {
+        let is_rounded = dtype == DType::F32 && matches!(norm, Norm::Max | Norm::L1);
+        let difference = a.zip(&b, if is_rounded { dtype } else { DType::F64 }, |a, b| {
             if hamming { f64::from(a as u8 ^ b as u8) } else { a - b }
         });
         let relative = cases.rng.bool();
