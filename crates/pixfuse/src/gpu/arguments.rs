@@ -1,6 +1,6 @@
 //! The arguments of a pass's kernel. One list gives both the signature and the values of each launch.
 
-use super::design::{Capabilities, MAX_UNROLLED_RESAMPLE_TAPS, Run, is_unrolled, owner_of_arguments};
+use super::design::{Capabilities, MAX_UNROLLED_RESAMPLE_TAPS, Run, owner_of_arguments};
 use crate::DType;
 use crate::formula::Params;
 use crate::memory::Buffer;
@@ -158,7 +158,7 @@ pub(super) fn list(pass: &Pass, capabilities: Capabilities, wrap_at: Option<usiz
                     }
                     _ => list.table("weights", &window.weights),
                 }
-                if !is_unrolled(&window.taps) {
+                if !capabilities.unrolls(window) {
                     let offsets = window.taps.iter().flat_map(|&tap| orientation.offset(tap)).collect::<Vec<i32>>();
                     list.table("taps", &Buffer::from_vec(offsets));
                 }

@@ -28,7 +28,6 @@ const MAX_STORED_BYTES: usize = 32;
 
 /// A thread's unrolled work, in units of `Formula::COST`, above which compiling takes longer than it is worth.
 const MAX_UNROLLED_COST: usize = 1600;
-const MAX_UNROLLED_TAPS: usize = 128;
 const LARGE_WINDOW_TAPS: usize = 16;
 
 /// Cheaper work is unrolled over several rows too. Their loads are then in flight together, and their taps overlap.
@@ -61,15 +60,27 @@ pub(crate) struct Capabilities {
     pub local_bytes: usize,
     pub argument_bytes: usize,
     pub has_f64: bool,
+    /// The most taps of a window that are part of the kernel's text, rather than a table.
+    unrolled_taps: usize,
 }
 
 impl Capabilities {
     /// Those of every CUDA device.
-    pub const TYPICAL: Self =
-        Capabilities { threads: THREADS, local_bytes: 48 << 10, argument_bytes: 4096, has_f64: true };
+    pub const TYPICAL: Self = Capabilities {
+        threads: THREADS,
+        local_bytes: 48 << 10,
+        argument_bytes: 4096,
+        has_f64: true,
+        unrolled_taps: 128,
+    };
 
     pub(super) fn passes_weights(self, window: &Window) -> bool {
-        window.taps.len() <= MAX_WEIGHT_ARGUMENTS && self.argument_bytes >= Self::TYPICAL.argument_bytes
+        window.taps.len() <= MAX_WEIGHT_ARGUMENTS.min(self.unrolled_taps)
+            && self.argument_bytes >= Self::TYPICAL.argument_bytes
+    }
+
+    pub(super) fn unrolls(self, window: &Window) -> bool {
+        window.taps.len() <= self.unrolled_taps
     }
 
     pub fn of(info: &DeviceInfo) -> Capabilities {
@@ -78,6 +89,7 @@ impl Capabilities {
             local_bytes: info.local_memory_bytes.min(Self::TYPICAL.local_bytes),
             argument_bytes: info.max_argument_bytes.min(Self::TYPICAL.argument_bytes),
             has_f64: info.has_f64 && !crate::settings::assume_no_f64(),
+            ..Self::TYPICAL
         }
     }
 }
@@ -146,8 +158,13 @@ impl Design {
     pub fn new(pass: &Pass, capabilities: Capabilities, in_place: bool) -> Design {
         let mut design = Design::with_all_tiles(pass, capabilities, in_place);
         if design.local_bytes(pass) > capabilities.local_bytes {
-            // The window outgrows local memory, so its taps read global memory.
+            // The window outgrows local memory, so its taps read global memory, in a loop. Unrolled, their border tests
+            // outnumber the registers, and NVIDIA's assembler (driver 580) then gave wrong pixels.
             design.tiles.clear();
+            design.capabilities.unrolled_taps = 0;
+            if !pass.order_matters() {
+                (design.pixels, design.fixed_lanes) = (1, false);
+            }
         }
         let (each, _) = work_for(pass, pass.sinks.iter().flat_map(|sink| &sink.planes), &design.tiles);
         let cost = design.pixels * each;
@@ -306,7 +323,7 @@ impl Design {
                 }
                 Kind::Filter { call, window, orientation } => {
                     (call.kernel.id, orientation, window.radius, window.taps.len()).hash(key);
-                    is_unrolled(&window.taps).then_some(&window.taps).hash(key);
+                    self.capabilities.unrolls(window).then_some(&window.taps).hash(key);
                 }
                 Kind::Resample { call, footprints, output, .. } => {
                     let taps = footprints.taps.min(MAX_UNROLLED_RESAMPLE_TAPS + 1);
@@ -343,11 +360,6 @@ pub(super) fn owner_of_arguments(pass: &Pass, index: usize) -> usize {
     };
     let has_tables = matches!(step.kind, Kind::Filter { .. } | Kind::Resample { .. });
     pass.steps[..if has_tables { index } else { 0 }].iter().position(is_alike).unwrap_or(index)
-}
-
-/// Whether a window's taps are part of the kernel's text, rather than a table.
-pub(super) fn is_unrolled(taps: &[[i32; 2]]) -> bool {
-    taps.len() <= MAX_UNROLLED_TAPS
 }
 
 /// Whether the pixels of a run take each tap together. One by one, they would keep a large window in registers,

@@ -1,6 +1,6 @@
 //! Writes the C statements that compute a plane at a position.
 
-use super::design::{Design, LOCAL_ENTRIES, Run, Tile, goes_tap_by_tap, is_unrolled, owner_of_arguments};
+use super::design::{Design, LOCAL_ENTRIES, Run, Tile, goes_tap_by_tap, owner_of_arguments};
 use crate::formula::{FoldCall, Params};
 use crate::graph::Window;
 use crate::lanes::c_type;
@@ -260,7 +260,7 @@ impl<'a> Writer<'a> {
         if call.kernel.rounds > 1 {
             emit!(self, "NO_UNROLL for (int round = 0; round < {}; round++) {{", call.kernel.rounds);
         }
-        if is_unrolled(&window.taps) {
+        if self.design.capabilities.unrolls(window) {
             for (tap, &offset) in window.taps.iter().enumerate() {
                 let [down, right] = orientation.offset(offset);
                 visit(self, down.to_string(), right.to_string(), tap.to_string());

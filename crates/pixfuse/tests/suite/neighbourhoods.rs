@@ -1,6 +1,6 @@
 use crate::array::{Array, inside, saturate};
 use crate::filters::picture;
-use crate::harness::{Cases, TUNED, Tolerance};
+use crate::harness::{Cases, TUNED, Tolerance, assert_same_bits, devices, placed, usually};
 use crate::layout::BORDERS;
 use pixfuse::{Aperture, Border, BoxFilter, DType, Filtering, Kernel, KernelShape, Morphology};
 
@@ -180,6 +180,18 @@ fn morphology() {
         };
         let what = format!("{op:?} {shape:?} {size:?} at {anchor:?}, {iterations} times, {border:?}");
         cases.check(&what, &[&a], &want, Tolerance::EXACT, |x| x[0].morphology(op, &element, iterations, border));
+    }
+}
+
+#[test]
+fn a_small_window_past_local_memory() {
+    let (a, _) = picture(&mut Cases::new(), [1, 70, 131, 4], DType::F64);
+    let element = Kernel::shaped(KernelShape::Ellipse, [6, 9], Some([3, 2])).unwrap();
+    let want = extreme(&a, &element, [3, 2], None, false);
+    for (device, style) in devices().into_iter().flat_map(|device| [(device, 0), (device, 3)]) {
+        let got =
+            usually(|| Array::of(&placed(&a, device, style).morphology(Morphology::Dilate, &element, 1, None)?));
+        assert_same_bits(&format!("view {style} on {device}"), &got.unwrap(), &want);
     }
 }
 
