@@ -1,7 +1,6 @@
 //! Finds the extremes of a small image that lies in memory. As passes, that takes ten times as long as reading it.
 
-use crate::formula::ReduceKernel;
-use crate::lanes::Lane;
+use crate::lanes::{Lane, Scalar, V};
 use crate::memory::Stored;
 use crate::shape::{COLS, Dims, ROWS};
 use crate::{counters, settings};
@@ -15,14 +14,8 @@ const MOST_BYTES: usize = 16 << 20;
 const PIECE_BYTES: usize = 16 << 10;
 const LANES: usize = 64;
 
-/// What the reducers of the least and the greatest find in one channel, each with its first place unless all are NaN.
-/// `None` if the image does not suit.
-pub(crate) fn extremes<T: Lane>(
-    stored: &Stored,
-    dims: Dims,
-    reducers: [&ReduceKernel; 2],
-) -> Option<[(T, Option<usize>); 2]> {
-    assert!(reducers.iter().all(|reducer| reducer.total == T::DTYPE));
+/// The least and the greatest of one channel, each with its first place unless all are NaN. `None` if the image does not suit.
+pub(crate) fn extremes<T: Lane>(stored: &Stored, dims: Dims) -> Option<[(T, Option<usize>); 2]> {
     let (size, strides, first) = (size_of::<T>(), stored.layout.strides, stored.first().cast::<T>());
     let is_aligned = first.is_aligned() && strides[ROWS] % size as isize == 0;
     let most = MOST_BYTES / settings::threads().min(4);
@@ -45,15 +38,16 @@ pub(crate) fn extremes<T: Lane>(
             Some(y * cols + across.start + place)
         })
     };
-    let mut partials = reducers.map(|reducer| reducer.begin(1));
     let mut found = [(T::MAX, None), (T::MIN, None)];
     for piece in pieces {
-        for (side, (reducer, partial)) in reducers.iter().zip(&mut partials).enumerate() {
-            for part in piece.0.clone().map(|y| &row(y)[piece.1.clone()]) {
-                // SAFETY: the reducer takes this type.
-                unsafe { reducer.add(level, partial, (part.as_ptr().cast(), false), part.len(), 1) };
-            }
-            let (bound, (best, holder)) = (T::from_word(reducer.end(level, partial, 1)[0]), &found[side]);
+        let parts = piece.0.clone().map(|y| &row(y)[piece.1.clone()]);
+        let bounds = dispatch!(level.token(), _ => match size {
+            1 | 2 => bounds::<T, LANES>(parts),
+            4 => bounds::<T, { LANES / 2 }>(parts),
+            _ => bounds::<T, { LANES / 4 }>(parts),
+        });
+        for (side, bound) in bounds.into_iter().enumerate() {
+            let (best, holder) = &found[side];
             let is_beyond = if side == 0 { bound < *best } else { bound > *best };
             // A piece of NaN reports the type's limit, which may also be a real value.
             if is_beyond || holder.is_none() && search(piece.clone(), bound).is_some() {
@@ -63,6 +57,27 @@ pub(crate) fn extremes<T: Lane>(
     }
     counters::count(|counters| counters.passes += 1);
     Some(found.map(|(value, piece)| (value, piece.and_then(|piece| search(piece, value)))))
+}
+
+/// The least and the greatest, from `N` running values of each.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn bounds<'a, T: Lane, const N: usize>(parts: impl Iterator<Item = &'a [T]>) -> [T; 2] {
+    let (mut least, mut greatest) = ([V::<Scalar, T>(T::MAX); N], [V::<Scalar, T>(T::MIN); N]);
+    for part in parts {
+        // The last block overlaps the one before it, and a short part is repeated.
+        let last: [T; N] =
+            part.last_chunk().copied().unwrap_or_else(|| std::array::from_fn(|lane| part[lane.min(part.len() - 1)]));
+        for blocks in [part.as_chunks::<N>().0, &[last]] {
+            for block in blocks {
+                for lane in 0..N {
+                    (least[lane], greatest[lane]) =
+                        (V(block[lane]).min(least[lane]), V(block[lane]).max(greatest[lane]));
+                }
+            }
+        }
+    }
+    [least.into_iter().fold(least[0], V::min).0, greatest.into_iter().fold(greatest[0], V::max).0]
 }
 
 #[inline(always)]

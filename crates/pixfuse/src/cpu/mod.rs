@@ -5,6 +5,7 @@
 //! were checked against their buffers when they were made.
 #![allow(unsafe_code)]
 
+mod bilinear;
 mod chains;
 mod extremes;
 mod histogram;
@@ -14,6 +15,7 @@ mod moves;
 mod permute;
 mod prefetch;
 mod program;
+mod reorder;
 mod shuffle;
 mod sliding;
 mod squares;

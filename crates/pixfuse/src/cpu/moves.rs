@@ -118,12 +118,14 @@ pub(super) unsafe fn copy_masked(
     count: usize,
 ) {
     with_size!(size, T => dispatch!(level.token(), _ => {
+        // The zero hides from the compiler that it could use a masked store, which is slow before AVX-512.
+        let zero: T = if size_of::<T>() < 4 { 0 } else { std::hint::black_box(0) };
         let (to, mask, from) = (to.cast::<T>(), mask, from.cast::<T>());
         for index in 0..count {
             // SAFETY: passed on from the caller.
             unsafe {
                 let (new, old) = (from.add(index).read_unaligned(), to.add(index).read_unaligned());
-                to.add(index).write_unaligned(std::hint::select_unpredictable(*mask.add(index) != 0, new, old));
+                to.add(index).write_unaligned(std::hint::select_unpredictable(*mask.add(index) != 0, new, old) ^ zero);
             }
         }
     }))

@@ -4,6 +4,7 @@
 //! stays in L1. Where a window reads other rows, the stage behind it keeps its latest rows in a *ring*.
 
 use super::jobs::ORDERED_COLUMNS;
+use super::reorder::Reorder;
 use super::sliding::Slide;
 use super::squares::Squares;
 use super::{Table, prefetch, streaming};
@@ -133,6 +134,8 @@ pub(super) struct Program<'a> {
     in_place: bool,
     /// How the last step of such a pass writes over that input, unless it goes through scratch.
     pub update: Option<Update>,
+    /// The whole of a pass that only moves channels.
+    pub reorder: Option<Reorder>,
     /// The address at which each load's buffer ends.
     pub source_ends: PerStep<usize>,
     prepared: Vec<Prepared<'a>>,
@@ -150,9 +153,10 @@ impl<'a> Program<'a> {
             buffer.host().start().wrapping_offset(access.layout.offset)
         };
         let reduced = pass.sinks.iter().filter(|sink| matches!(sink.kind, SinkKind::Reduce(_)));
+        let level = settings::simd_level();
         let mut program = Program {
             pass,
-            level: settings::simd_level(),
+            level,
             stages: SmallVec::new(),
             stage_of: smallvec![0; pass.steps.len()],
             homes: smallvec![[Home::InPlace; MAX_PLANES]; pass.steps.len()],
@@ -161,6 +165,7 @@ impl<'a> Program<'a> {
             targets: pass.sinks.iter().map(|sink| Shared(first(&sink.target))).collect(),
             in_place,
             update: None,
+            reorder: Reorder::of(level, pass).filter(|_| !in_place),
             streams: !in_place && streaming::IS_AVAILABLE && repays_streaming(pass),
             source_ends: smallvec![0; pass.steps.len()],
             prepared: Vec::with_capacity(pass.steps.len()),
@@ -408,6 +413,20 @@ impl<'a> Program<'a> {
     pub fn only_transposes(&self) -> bool {
         matches!((&self.pass.steps[..], &self.pass.sinks[..]), ([load], [sink]) if load.is_transposed_load(self.pass.packed)
             && (load.planes, sink.planes.len()) == (1, 1) && matches!(self.homes[0][0], Home::Output { .. }))
+    }
+
+    /// The two loads of a pass that only reduces the distances between them, if its reducer can read them itself.
+    pub fn reduced_pair(&self) -> Option<&[Plane]> {
+        let (
+            [_, _, Step { kind: Kind::Pointwise(call), inputs, .. }],
+            [Sink { kind: SinkKind::Reduce(kernel), planes, .. }],
+        ) = (&self.pass.steps[..], &self.pass.sinks[..])
+        else {
+            return None;
+        };
+        let is_in_place = (0..2).all(|step| self.can_stay_in_place(step) && !self.is_uniform(step));
+        let is_distance = crate::ops::is_byte_distance(call) && planes[..] == [Plane { step: 2, index: 0 }];
+        (kernel.takes_pairs(self.level) && is_distance && is_in_place).then_some(inputs)
     }
 
     /// The mask of a pass that updates its output in place and keeps the pixels where that is zero.

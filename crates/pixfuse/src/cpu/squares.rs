@@ -3,17 +3,19 @@
 //! Neighbours that lie side by side are fetched in one *piece*, with one load and one store for each position. The
 //! pieces are then split into a strip for each tap and channel, which the blending formula takes as inputs.
 
+use super::bilinear::{self, Blend};
 use super::moves::{self, Pixels, Weave, fill_pixels, with_usual_size};
 use super::prefetch::prefetch_line;
-use crate::Border;
 use crate::formula::{Call, MAX_INPUTS};
 use crate::graph::Colour;
 use crate::lanes::{Lane, Scalar, V};
 use crate::plan::pass::{Kind, Step};
 use crate::settings::SimdLevel;
 use crate::shape::{COLS, MAX_PLANES, ROWS};
+use crate::{Border, DType};
 use fearless_simd::dispatch;
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// Positions that are handled together. Their pieces and strips stay in L1.
 const BLOCK: usize = 256;
@@ -27,7 +29,7 @@ const ROWS_AHEAD: isize = 2;
 const PREFETCH_SPACING: usize = 8;
 
 /// Bytes from the source's first pixel. The narrow type is for sources that it spans.
-trait Offset: Lane {
+trait Offset: Lane + bytemuck::Pod {
     /// Stands for a square that is not wholly inside the source.
     const OUTSIDE: Self = Self::MIN;
 
@@ -40,6 +42,23 @@ trait Offset: Lane {
 impl Offset for i32 {}
 impl Offset for i64 {}
 
+/// The arguments of [`Squares::run`].
+#[derive(Clone, Copy)]
+struct Strip<'s> {
+    level: SimdLevel,
+    corner: *const u8,
+    inputs: &'s [*const u8],
+    outputs: &'s [*mut u8],
+    room: *mut u8,
+}
+
+impl Strip<'_> {
+    /// The columns and the rows of the corners, from pixel `first` on.
+    fn corners(self, first: usize) -> [*const i32; 2] {
+        [0, 1].map(|input| self.inputs[input].cast::<i32>().wrapping_add(first))
+    }
+}
+
 /// The first tap and the first plane of a piece.
 struct Piece {
     down: usize,
@@ -49,6 +68,7 @@ struct Piece {
 
 pub(super) struct Squares<'a> {
     call: Option<&'a Call>,
+    direct: Option<Blend>,
     border: Border,
     side: usize,
     planes: usize,
@@ -108,6 +128,11 @@ impl<'a> Squares<'a> {
         Squares {
             splits: layouts.map(|pixels| Weave::splitting(level, pixels)),
             call: sampler.call.as_ref(),
+            direct: sampler
+                .call
+                .as_ref()
+                .filter(|_| is_interleaved)
+                .and_then(|call| bilinear::find(level, call, planes)),
             border: sampler.border,
             side,
             planes,
@@ -151,67 +176,110 @@ impl<'a> Squares<'a> {
         let span = |axis: usize| self.extent[axis] * self.strides[axis].unsigned_abs();
         let run = if span(0) + span(1) < i32::MAX as usize { Self::run_with::<i32> } else { Self::run_with::<i64> };
         // SAFETY: passed on from the caller.
-        unsafe { run(self, level, corner, inputs, outputs, count, room) }
+        unsafe { run(self, Strip { level, corner, inputs, outputs, room }, count) }
     }
 
-    unsafe fn run_with<O: Offset>(
-        &self,
-        level: SimdLevel,
-        corner: *const u8,
-        inputs: &[*const u8],
-        outputs: &[*mut u8],
-        count: usize,
-        room: *mut u8,
-    ) {
-        let (piece_room, [taps, together]) = (self.piece_bytes * BLOCK, self.piece_shape);
-        let (mut offsets, mut strips) = ([O::ZERO; BLOCK], [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES]);
+    unsafe fn run_with<O: Offset>(&self, strip: Strip, count: usize) {
+        let mut offsets = [O::ZERO; BLOCK];
+        let ahead = strip.corner.wrapping_offset((self.side as isize + ROWS_AHEAD) * self.strides[0]);
         for first in (0..count).step_by(BLOCK) {
             let offsets = &mut offsets[..BLOCK.min(count - first)];
-            let ([x, y], count) = ([0, 1].map(|input| inputs[input].cast::<i32>().wrapping_add(first)), offsets.len());
-            // SAFETY: passed on from the caller; only squares that are wholly inside are fetched without checks.
+            // SAFETY: passed on from the caller.
             unsafe {
-                let [inside, touching] = self.locate(level, x, y, offsets);
-                if let (0, Some(fill)) = (touching, &self.beyond) {
-                    for (output, word) in outputs.iter().zip(fill) {
-                        fill_pixels(output.add(first * self.size), &[*word], self.size, count);
-                    }
-                    continue;
-                }
-                let edges = &mut *room.add(self.room_for_pieces()).cast::<Edges<O>>();
-                if inside < touching {
-                    self.list_edges(level, [y, x], offsets, edges);
-                }
-                let ahead = corner.wrapping_offset((self.side as isize + ROWS_AHEAD) * self.strides[0]);
+                let counts @ [inside, _] = self.locate(strip.level, strip.corners(first), offsets);
                 let some = offsets.iter().step_by(PREFETCH_SPACING).filter(|&&offset| offset != O::OUTSIDE);
                 some.for_each(|&offset| prefetch_line(ahead.wrapping_offset(offset.bytes())));
-                for (index, piece) in self.pieces.iter().enumerate() {
-                    let split = room.add((index + 2) * piece_room);
-                    let fetched = if self.piece_bytes == self.size { split } else { room };
-                    let start = corner.wrapping_offset(piece.plane as isize * self.plane_stride);
-                    let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
-                    let border = (inside < count).then_some((O::OUTSIDE, self.border_pieces[piece.plane].as_ptr()));
-                    if inside > 0 || touching < count {
-                        moves::gather(start.wrapping_offset(shift), offsets, border, fetched, self.piece_bytes);
-                    }
-                    if inside < touching {
-                        self.fetch_edges(piece, start, edges, fetched);
-                    }
-                    self.split(fetched, room.add(piece_room), split, count);
-                    for element in 0..taps * together {
-                        let tap = piece.down * self.side + piece.right + element / together;
-                        strips[piece.plane + element % together][tap] = split.add(element * self.size * BLOCK);
-                    }
+                let Some(done) = self.blend_directly(strip, first, offsets, inside) else {
+                    self.blend_pieces(strip, first, offsets, counts);
+                    continue;
+                };
+                for rest in [0..done.start, done.end..offsets.len()].into_iter().filter(|rest| !rest.is_empty()) {
+                    let (first, offsets) = (first + rest.start, &mut offsets[rest]);
+                    let counts = self.locate(strip.level, strip.corners(first), offsets);
+                    self.blend_pieces(strip, first, offsets, counts);
                 }
-                for (strips, output) in strips.iter_mut().zip(&outputs[..self.planes]) {
-                    let Some(call) = self.call else {
-                        strips[0].copy_to_nonoverlapping(output.add(first * self.size), count * self.size);
-                        continue;
-                    };
-                    let others = inputs[2..].iter().zip(&self.other_sizes).map(|(input, size)| input.add(first * size));
-                    strips[self.side * self.side..].iter_mut().zip(others).for_each(|(strip, other)| *strip = other);
-                    let output = output.add(first * call.kernel.dtype.size());
-                    call.run(level, &strips[..call.kernel.inputs], &[output], count);
+            }
+        }
+    }
+
+    /// Gives the squares that are `inside` with no pieces, if they follow each other, and says which they are.
+    unsafe fn blend_directly<O: Offset>(
+        &self,
+        strip: Strip,
+        first: usize,
+        offsets: &[O],
+        inside: usize,
+    ) -> Option<Range<usize>> {
+        let blend = self.direct.filter(|_| O::DTYPE == DType::I32 && inside >= bilinear::MIN_PIXELS)?;
+        let start = offsets.iter().position(|&offset| offset != O::OUTSIDE)?;
+        if offsets[start + inside..].iter().fold(false, |any, &offset| any | (offset != O::OUTSIDE)) {
+            return None;
+        }
+        let outputs: SmallVec<[_; MAX_PLANES]> =
+            strip.outputs.iter().map(|output| output.wrapping_add((first + start) * self.size)).collect();
+        let run = bilinear::Run {
+            rows: [strip.corner, strip.corner.wrapping_offset(self.strides[0])],
+            offsets: bytemuck::cast_slice(&offsets[start..start + inside]),
+            positions: [2, 3].map(|input| strip.inputs[input].cast::<f32>().wrapping_add(first + start)),
+            outputs: &outputs,
+        };
+        // SAFETY: `locate` left room for whole pieces in each square that is inside.
+        unsafe { blend(&run) };
+        Some(start..start + inside)
+    }
+
+    /// Gives the pixels from `first` on, for which `locate` found these offsets and counts.
+    unsafe fn blend_pieces<O: Offset>(
+        &self,
+        strip: Strip,
+        first: usize,
+        offsets: &[O],
+        [inside, touching]: [usize; 2],
+    ) {
+        let (Strip { level, corner, inputs, outputs, room }, count) = (strip, offsets.len());
+        let (piece_room, [taps, together], [x, y]) = (self.piece_bytes * BLOCK, self.piece_shape, strip.corners(first));
+        // SAFETY: passed on from the caller; only squares that are wholly inside are fetched without checks.
+        unsafe {
+            if let (0, Some(fill)) = (touching, &self.beyond) {
+                for (output, word) in outputs.iter().zip(fill) {
+                    fill_pixels(output.add(first * self.size), &[*word], self.size, count);
                 }
+                return;
+            }
+            let (edges, mut strips) = (
+                &mut *room.add(self.room_for_pieces()).cast::<Edges<O>>(),
+                [[std::ptr::null(); MAX_INPUTS]; MAX_PLANES],
+            );
+            if inside < touching {
+                self.list_edges(level, [y, x], offsets, edges);
+            }
+            for (index, piece) in self.pieces.iter().enumerate() {
+                let split = room.add((index + 2) * piece_room);
+                let fetched = if self.piece_bytes == self.size { split } else { room };
+                let start = corner.wrapping_offset(piece.plane as isize * self.plane_stride);
+                let shift = piece.down as isize * self.strides[0] + piece.right as isize * self.strides[1];
+                let border = (inside < count).then_some((O::OUTSIDE, self.border_pieces[piece.plane].as_ptr()));
+                if inside > 0 || touching < count {
+                    moves::gather(start.wrapping_offset(shift), offsets, border, fetched, self.piece_bytes);
+                }
+                if inside < touching {
+                    self.fetch_edges(piece, start, edges, fetched);
+                }
+                self.split(fetched, room.add(piece_room), split, count);
+                for element in 0..taps * together {
+                    let tap = piece.down * self.side + piece.right + element / together;
+                    strips[piece.plane + element % together][tap] = split.add(element * self.size * BLOCK);
+                }
+            }
+            for (strips, output) in strips.iter_mut().zip(&outputs[..self.planes]) {
+                let Some(call) = self.call else {
+                    strips[0].copy_to_nonoverlapping(output.add(first * self.size), count * self.size);
+                    continue;
+                };
+                let others = inputs[2..].iter().zip(&self.other_sizes).map(|(input, size)| input.add(first * size));
+                strips[self.side * self.side..].iter_mut().zip(others).for_each(|(strip, other)| *strip = other);
+                let output = output.add(first * call.kernel.dtype.size());
+                call.run(level, &strips[..call.kernel.inputs], &[output], count);
             }
         }
     }
@@ -226,13 +294,7 @@ impl<'a> Squares<'a> {
     }
 
     /// Sets the offset of each square. Counts those that are wholly inside, and those that [touch](Self::touches).
-    unsafe fn locate<O: Offset>(
-        &self,
-        level: SimdLevel,
-        x: *const i32,
-        y: *const i32,
-        offsets: &mut [O],
-    ) -> [usize; 2] {
+    unsafe fn locate<O: Offset>(&self, level: SimdLevel, [x, y]: [*const i32; 2], offsets: &mut [O]) -> [usize; 2] {
         let corners = |extent: usize, reach: usize| (extent + 1).saturating_sub(reach) as u32;
         let (rows, cols) = (corners(self.extent[0], self.side), corners(self.extent[1], self.reach));
         let ([row_bytes, pixel_bytes], touches) =

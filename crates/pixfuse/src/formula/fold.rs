@@ -67,10 +67,14 @@ pub(crate) trait Fold: Sized + 'static {
     /// never `None` for the same parameters.
     ///
     /// # Safety
-    /// As for [`FoldLoop::run`], on a CPU with AVX-512.
+    /// As for [`FoldLoop::run`], on a CPU with these instructions.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    unsafe fn taps_with_avx512(_: Taps, _x: usize, _params: *const u64) -> Option<Of<super::Avx512Words, Self::State>> {
+    unsafe fn all_taps<S: crate::lanes::Instructions>(
+        _: Taps,
+        _x: usize,
+        _params: *const u64,
+    ) -> Option<Of<super::OwnLanes<S>, Self::State>> {
         None
     }
 
@@ -224,12 +228,12 @@ unsafe fn strip<F: Fold, S: Level, const VARYING: bool>(outputs: Planes<MAX_PLAN
     // SAFETY: the promises made to `FoldLoop::run`.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if const { S::IS_AVX512 && All::<F>::WIDEST == 4 }
-            && in_lanes::<F, super::Avx512Words>(
+        if const { S::HAS_VECTORS && All::<F>::WIDEST == 4 }
+            && in_lanes::<F, super::OwnLanes<S::Instructions>>(
                 outputs,
                 arguments,
                 #[inline(always)]
-                |x, _, _| F::taps_with_avx512(arguments.taps, x, arguments.params),
+                |x, _, _| F::all_taps::<S::Instructions>(arguments.taps, x, arguments.params),
             )
         {
             return;

@@ -6,6 +6,8 @@
 // Plain index loops, since iterator adapters are not always inlined early enough for the vectoriser.
 #![allow(unsafe_code, clippy::needless_range_loop)]
 
+#[cfg(target_arch = "x86_64")]
+mod byte_sums;
 mod chain;
 mod fold;
 mod pointwise;
@@ -86,18 +88,23 @@ trait Level {
     /// Whether these are real registers, rather than arrays left to the compiler.
     const HAS_VECTORS: bool;
     const IS_AVX512: bool = false;
+    /// Only if it has vectors.
+    #[cfg(target_arch = "x86_64")]
+    type Instructions: crate::lanes::Instructions;
     /// `K` registers of values that are no wider than `W`.
     type Lanes<W: SimdIntElement + Lane, const K: usize>: CpuLanes;
 }
 
-/// The lanes of a fold's own AVX-512 code.
+/// The lanes of a fold's own code.
 #[cfg(target_arch = "x86_64")]
-pub(crate) type Avx512Words = crate::lanes::Vector<fearless_simd::Avx512, u32, 2>;
+pub(crate) type OwnLanes<S> = crate::lanes::Vector<S, u32, 2>;
 
 struct Portable;
 
 impl Level for Portable {
     const HAS_VECTORS: bool = false;
+    #[cfg(target_arch = "x86_64")]
+    type Instructions = fearless_simd::Avx2;
     type Lanes<W: SimdIntElement + Lane, const K: usize> = Array;
 }
 
@@ -105,6 +112,7 @@ impl Level for Portable {
 impl<S: crate::lanes::Instructions> Level for S {
     const HAS_VECTORS: bool = true;
     const IS_AVX512: bool = <S as crate::lanes::Instructions>::IS_AVX512;
+    type Instructions = S;
     type Lanes<W: SimdIntElement + Lane, const K: usize> = crate::lanes::Vector<S, W, K>;
 }
 

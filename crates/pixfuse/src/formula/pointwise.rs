@@ -2,7 +2,7 @@
 
 use super::{Level, Loop, MAX_INPUTS, Output, Params, Planes, Strips, Words, strip_loops};
 use crate::DType;
-use crate::lanes::{Bundle, CpuLanes, Lane, Lanes, Of, Scalar, Text, c_function};
+use crate::lanes::{Bundle, CpuLanes, Lane, Lanes, Of, Scalar, Sink, Survey, Text, V, c_function};
 use crate::settings::SimdLevel;
 use crate::shape::MAX_PLANES;
 use std::any::TypeId;
@@ -185,8 +185,12 @@ strip_loops!(PointStrips for Formula, Arguments, strip);
 const LONG_FORMULA_COST: u32 = 20;
 const MOST_UPDATING_COST: u32 = 10;
 
+const fn widest<F: Formula>() -> usize {
+    <(F::In, (F::Params, F::Out))>::WIDEST
+}
+
 const fn is_long<F: Formula>() -> bool {
-    F::COST >= LONG_FORMULA_COST && <(F::In, (F::Params, F::Out))>::WIDEST <= 4
+    F::COST >= LONG_FORMULA_COST
 }
 
 /// Only for short formulas does a detour through scratch cost much.
@@ -199,27 +203,62 @@ unsafe fn strip<F: Formula, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &A
     // SAFETY: `Call::run` is promised `count` elements behind each pointer.
     unsafe {
         if const { S::HAS_VECTORS && updates::<F>() } && arguments.inputs.read().is_null() {
-            return in_lanes::<F, Scalar, true>(outputs, arguments);
+            return update::<F, S>(outputs, arguments);
         }
         macro_rules! if_they_suit {
-            ($($suits:expr => $lanes:ty,)*) => {$(
-                if const { S::HAS_VECTORS && $suits } && arguments.count >= <$lanes>::COUNT {
-                    return in_lanes::<F, $lanes, false>(outputs, arguments);
+            ($($suits:expr, $types:pat => $suit_too:expr, $lanes:ty;)*) => {$(
+                if const { S::HAS_VECTORS && $suits } {
+                    let $types = Survey::of::<(F::In, F::Params), F::Out>(#[inline(always)] |(x, p)| F::apply::<Survey>(x, p));
+                    if $suit_too && arguments.count >= <$lanes>::COUNT {
+                        return in_lanes::<F, $lanes>(outputs, arguments);
+                    }
                 }
             )*};
         }
         if_they_suit! {
-            F::IS_IN_HALVES => S::Lanes<u16, 2>,
-            is_long::<F>() && S::IS_AVX512 => S::Lanes<u32, 4>,
-            // With half as many registers, four would not stay in them.
-            is_long::<F>() && !S::IS_AVX512 => S::Lanes<u32, 2>,
+            F::IS_IN_HALVES, _ => true, S::Lanes<u16, 2>;
+            is_long::<F>() && widest::<F>() <= 4, types => !types.has_long_types(), S::Lanes<u32, 4>;
+            is_long::<F>() && F::In::FIRST.size() == 8, types => types.has_only_long_types(), S::Lanes<i64, 4>;
+            // AVX2 narrows four registers together in fewer instructions than the compiler spends on one.
+            !is_long::<F>() && !S::IS_AVX512 && widest::<F>() <= 4 && F::Out::WIDEST <= 2,
+                types => types.has(DType::F32) && !types.has_long_types(), S::Lanes<u32, 4>;
         }
-        in_lanes::<F, Scalar, false>(outputs, arguments)
+        in_lanes::<F, Scalar>(outputs, arguments)
+    }
+}
+
+/// Writes over the first input.
+#[inline(always)]
+unsafe fn update<F: Formula, S: Level>(
+    mut outputs: Planes<MAX_PLANES>,
+    &Arguments { inputs, params, count }: &Arguments,
+) {
+    /// Flips no bits, but the compiler cannot tell. It would turn a choice between the old value and a new one into a
+    /// masked store, which takes six times as long before AVX-512.
+    struct Unmasked<'p>(&'p mut Planes<MAX_PLANES>, u64);
+
+    impl Sink<Scalar> for Unmasked<'_> {
+        #[inline(always)]
+        fn put<T: Lane>(&mut self, position: usize, value: V<Scalar, T>) {
+            self.0.put(position, (value.to_bits() ^ T::Bits::from_word(self.1)).reinterpret::<T>());
+        }
+    }
+
+    let params = F::Params::read::<Scalar>(&mut Words(params), 0);
+    let zero = if const { S::IS_AVX512 || F::Out::WIDEST < 4 } { 0 } else { std::hint::black_box(0) };
+    // SAFETY: there are `count` elements behind each pointer.
+    unsafe {
+        let mut inputs = Planes::<MAX_INPUTS>::from_list(inputs, F::In::LEN);
+        inputs.starts[0] = outputs.starts[0];
+        for index in 0..count {
+            let result = F::apply::<Scalar>(F::In::read(inputs.at(index), 0), params);
+            F::Out::write(result, &mut Unmasked(outputs.at(index), zero), 0);
+        }
     }
 }
 
 #[inline(always)]
-unsafe fn in_lanes<F: Formula, L: CpuLanes, const UPDATES: bool>(
+unsafe fn in_lanes<F: Formula, L: CpuLanes>(
     mut outputs: Planes<MAX_PLANES>,
     &Arguments { inputs, params, count }: &Arguments,
 ) {
@@ -227,9 +266,6 @@ unsafe fn in_lanes<F: Formula, L: CpuLanes, const UPDATES: bool>(
     // SAFETY: there are at least `L::COUNT` elements, and the last set of lanes overlaps the one before it.
     unsafe {
         let mut inputs = Planes::<MAX_INPUTS>::from_list(inputs, F::In::LEN);
-        if UPDATES {
-            inputs.starts[0] = outputs.starts[0];
-        }
         for step in 0..count.div_ceil(L::COUNT) {
             let index = if L::COUNT == 1 { step } else { (step * L::COUNT).min(count - L::COUNT) };
             F::Out::write(F::apply::<L>(F::In::read(inputs.at(index), 0), params), outputs.at(index), 0);

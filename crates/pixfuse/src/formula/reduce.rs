@@ -21,6 +21,8 @@ pub(crate) trait Reducer: Sized + 'static {
     const NAME: &'static str;
     /// Whether the result can depend on the order in which elements are combined.
     const ORDER_MATTERS: bool = false;
+    /// For a sum over bytes: 1 if each term is a byte that is 0 for 0, and 2 if it is the element's square.
+    const BYTE_POWER: Option<u32> = None;
     type In: Lane;
     /// Wide enough to combine [`BRIEF_ELEMENTS`].
     type Brief: Lane;
@@ -50,6 +52,7 @@ pub(crate) struct ReduceKernel {
     pub part: DType,
     pub total: DType,
     pub order_matters: bool,
+    sums_bytes: bool,
     pub start: fn() -> u64,
     /// Writes the C functions `NAME_add(part, element)`, `NAME_widen(part)` and `NAME_merge(total, total)`.
     pub c_functions: fn(&str) -> String,
@@ -77,6 +80,7 @@ impl ReduceKernel {
             part: R::Part::DTYPE,
             total: R::Total::DTYPE,
             order_matters: R::ORDER_MATTERS,
+            sums_bytes: R::BYTE_POWER.is_some(),
             start: || R::START.to_word(),
             c_functions: |name| {
                 let add = c_function::<(R::Part, R::In), R::Part>(&format!("{name}_add"), |(part, element)| {
@@ -92,6 +96,11 @@ impl ReduceKernel {
         }
     }
 
+    /// Whether [`add`](Self::add) takes a second input, and then reduces the distances between the two.
+    pub fn takes_pairs(&self, level: SimdLevel) -> bool {
+        self.sums_bytes && level != SimdLevel::Baseline
+    }
+
     pub fn begin(&self, channels: usize) -> Partial {
         let mut partial = Partial([0; _]);
         (self.clear)(&mut partial, channels);
@@ -103,8 +112,13 @@ impl ReduceKernel {
     pub fn end(&self, level: SimdLevel, partial: &mut Partial, channels: usize) -> [u64; MAX_PLANES] {
         let mut totals = [0; MAX_PLANES];
         let outputs = [partial.0.as_mut_ptr().cast()];
-        let arguments =
-            Arguments { input: std::ptr::null(), is_far: false, pixels: 0, channels, totals: totals.as_mut_ptr() };
+        let arguments = Arguments {
+            inputs: [std::ptr::null(); 2],
+            is_far: false,
+            pixels: 0,
+            channels,
+            totals: totals.as_mut_ptr(),
+        };
         // SAFETY: the output is `partial` itself, and there is a total for each channel.
         unsafe { self.strips.at(level, &[], size_of::<Partial>()).call(&outputs, 1, &arguments) };
         totals
@@ -113,19 +127,25 @@ impl ReduceKernel {
     /// The input `is_far` if it is unlikely to be in a cache.
     ///
     /// # Safety
-    /// `input` points to `pixels` of the reducer's input type, each of up to four `channels`.
+    /// Each input points to `pixels` of the reducer's input type, each of up to four `channels`.
     #[inline]
     pub unsafe fn add(
         &self,
         level: SimdLevel,
         partial: &mut Partial,
-        (input, is_far): (*const u8, bool),
+        (inputs, is_far): (&[*const u8], bool),
         pixels: usize,
         channels: usize,
     ) {
         let (outputs, arguments) = (
             [partial.0.as_mut_ptr().cast()],
-            Arguments { input, is_far, pixels, channels, totals: std::ptr::null_mut() },
+            Arguments {
+                inputs: [inputs[0], inputs.get(1).copied().unwrap_or_default()],
+                is_far,
+                pixels,
+                channels,
+                totals: std::ptr::null_mut(),
+            },
         );
         // SAFETY: the output is `partial` itself, and the caller vouches for the input.
         unsafe { self.strips.at(level, &[], size_of::<Partial>()).call(&outputs, 1, &arguments) }
@@ -133,7 +153,8 @@ impl ReduceKernel {
 }
 
 struct Arguments {
-    input: *const u8,
+    /// The second is null unless there are two.
+    inputs: [*const u8; 2],
     is_far: bool,
     pixels: usize,
     channels: usize,
@@ -189,8 +210,20 @@ unsafe fn end<R: Reducer>(stored: *mut [R::Part; LANES], channels: usize, totals
 #[inline(always)]
 unsafe fn strip<R: Reducer, S: Level>(
     outputs: Planes<MAX_PLANES>,
-    &Arguments { input, is_far, pixels, channels, totals }: &Arguments,
+    &Arguments { inputs, is_far, pixels, channels, totals }: &Arguments,
 ) {
+    #[cfg(target_arch = "x86_64")]
+    if const { S::HAS_VECTORS && R::BYTE_POWER.is_some() } {
+        // SAFETY: a `Partial` of a sum starts with more zeros than this, and the caller vouches for the rest.
+        return unsafe {
+            let so_far = &mut *outputs.starts[0].cast::<[u64; MAX_PLANES]>();
+            match totals.is_null() {
+                true => super::byte_sums::add::<R, S::Instructions>(so_far, inputs, pixels, channels),
+                false => totals.cast::<[u64; MAX_PLANES]>().write(std::mem::take(so_far)),
+            }
+        };
+    }
+    let input = inputs[0];
     let (stored, elements) = (outputs.starts[0].cast::<[R::Part; LANES]>(), input.cast::<R::In>());
     if !totals.is_null() {
         // SAFETY: passed on from the caller.

@@ -21,7 +21,7 @@ macro_rules! each {
     }};
 }
 #[cfg(target_arch = "x86_64")]
-pub(super) use each;
+pub(crate) use each;
 
 impl Lanes for Array {
     type Value<T: Lane> = [T; COUNT];

@@ -16,7 +16,7 @@ pub(crate) fn polynomial<L: Lanes, F: Float, const N: usize>(x: V<L, F>, coeffic
     let mut degree = N - 1;
     while degree > 0 {
         degree -= 1;
-        sum = sum.fma(x, coefficients[degree]);
+        sum = V(L::in_step::<F>(sum.fma(x, coefficients[degree]).0));
     }
     sum
 }
@@ -63,12 +63,16 @@ pub(crate) fn log2_rough<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
 /// e^x to 1 ulp, with subnormal results, overflow to infinity, and NaN for NaN.
 #[inline(always)]
 fn exp<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
-    let limited = x.clamp(-110.0, 90.0);
+    let is_extreme = (!x.abs().le(86.0)).may_be();
+    let limited = if is_extreme { x.clamp(-110.0, 90.0) } else { x };
     let shifted = limited.fma(LOG2_E, f32::ROUNDER);
     let exponent = shifted - f32::ROUNDER;
     let r = exponent.fma(-LN_2_PARTS[1], exponent.fma(-LN_2_PARTS[0], limited));
     let power = polynomial(r, [1.0, 1.0, 0.499_999_94, 0.166_665_21, 0.041_668_39, 0.008_368_716, 0.001_381_460_1]);
-    x.is_nan().select(x, L::scaled(power, exponent))
+    match is_extreme {
+        true => x.is_nan().select(x, L::scaled(power, exponent)),
+        false => (power.to_bits() + (shifted.to_bits() << 23)).reinterpret(),
+    }
 }
 
 /// Two factors, since the whole power of two need not be a normal float.
@@ -82,9 +86,17 @@ pub(super) fn scaled<L: Lanes>(value: V<L, f32>, exponent: V<L, f32>) -> V<L, f3
 /// The natural logarithm to 1 ulp, with IEEE's special values.
 #[inline(always)]
 fn ln<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
+    if !(!(x.ge(f32::MIN_POSITIVE) & x.lt(f32::INFINITY))).may_be() {
+        let (m, exponent) = split_exponent(x);
+        return ln_of_parts(m, exponent);
+    }
     let subnormal = x.lt(f32::MIN_POSITIVE);
     let (m, exponent) = split_exponent(subnormal.select::<f32>(x * 8_388_608.0, x));
-    let exponent = subnormal.select::<f32>(exponent - 23.0, exponent);
+    L::with_special_logarithms(x, ln_of_parts(m, subnormal.select::<f32>(exponent - 23.0, exponent)))
+}
+
+#[inline(always)]
+fn ln_of_parts<L: Lanes>(m: V<L, f32>, exponent: V<L, f32>) -> V<L, f32> {
     let tail = polynomial(
         m,
         [
@@ -99,7 +111,7 @@ fn ln<L: Lanes>(x: V<L, f32>) -> V<L, f32> {
             -0.078_602_02,
         ],
     );
-    L::with_special_logarithms(x, exponent.fma(LN_2_PARTS[0], (m * m).fma(tail, exponent * LN_2_PARTS[1]) + m))
+    exponent.fma(LN_2_PARTS[0], (m * m).fma(tail, exponent * LN_2_PARTS[1]) + m)
 }
 
 /// As [`LN_2_PARTS`].
@@ -116,10 +128,14 @@ fn long_exp<L: Lanes>(x: V<L, f64>) -> V<L, f64> {
         }
         series
     };
-    let limited = x.clamp(-750.0, 711.0);
+    let is_extreme = (!x.abs().le(700.0)).may_be();
+    let limited = if is_extreme { x.clamp(-750.0, 711.0) } else { x };
     let shifted = limited.fma(std::f64::consts::LOG2_E, f64::ROUNDER);
     let exponent = shifted - f64::ROUNDER;
     let power = polynomial(exponent.fma(-LONG_LN_2_PARTS[1], exponent.fma(-LONG_LN_2_PARTS[0], limited)), SERIES);
+    if !is_extreme {
+        return (power.to_bits() + (shifted.to_bits() << 52)).reinterpret();
+    }
     let whole = shifted.to_bits() - f64::ROUNDER.to_bits() as i64;
     let half = whole >> 1;
     let scaled =
@@ -127,9 +143,21 @@ fn long_exp<L: Lanes>(x: V<L, f64>) -> V<L, f64> {
     x.is_nan().select(x, scaled)
 }
 
-/// As [`ln`], by the series of 2·atanh(s), which is ln(1 + m) for s = m / (2 + m).
+/// As [`ln`].
 #[inline(always)]
 fn long_ln<L: Lanes>(x: V<L, f64>) -> V<L, f64> {
+    if !(!(x.ge(f64::MIN_POSITIVE) & x.lt(f64::INFINITY))).may_be() {
+        return long_ln_of_scaled(x, V::new(0.0));
+    }
+    let subnormal = x.lt(f64::MIN_POSITIVE);
+    let scaled = subnormal.select::<f64>(x * (1u64 << 52) as f64, x);
+    with_special_logarithms(x, long_ln_of_scaled(scaled, subnormal.select(52.0, 0.0)))
+}
+
+/// The logarithm of a positive, normal `x` over 2^`shift`, by the series of 2·atanh(s), which is ln(1 + m) for
+/// s = m / (2 + m).
+#[inline(always)]
+fn long_ln_of_scaled<L: Lanes>(x: V<L, f64>, shift: V<L, f64>) -> V<L, f64> {
     const ROOT_HALF: i64 = std::f64::consts::FRAC_1_SQRT_2.to_bits() as i64;
     const SERIES: [f64; 9] = {
         let (mut series, mut term) = ([0.0; 9], 0);
@@ -139,15 +167,15 @@ fn long_ln<L: Lanes>(x: V<L, f64>) -> V<L, f64> {
         }
         series
     };
-    let subnormal = x.lt(f64::MIN_POSITIVE);
-    let offset = subnormal.select::<f64>(x * (1u64 << 52) as f64, x).to_bits() - ROOT_HALF;
+    // The exponent keeps a bias, since AVX2 cannot shift a negative number.
+    let offset = x.to_bits() + ((1023 << 52) - ROOT_HALF);
     let m = ((offset & ((1 << 52) - 1)) + ROOT_HALF).reinterpret::<f64>() - 1.0;
-    let exponent = ((offset >> 52) + f64::ROUNDER.to_bits() as i64).reinterpret::<f64>()
-        - subnormal.select::<f64>(f64::ROUNDER + 52.0, f64::ROUNDER);
+    let exponent = (((offset >> 52) & 0xfff) | f64::ROUNDER.to_bits() as i64).reinterpret::<f64>()
+        - (shift + (f64::ROUNDER + 1023.0));
     let s = m / (m + 2.0);
     // 2s is m - s·m, which leaves only small terms to carry the error of the division.
     let small = s.fma(polynomial(s * s, SERIES).fma(s * s, -m), exponent * LONG_LN_2_PARTS[1]);
-    with_special_logarithms(x, exponent.fma(LONG_LN_2_PARTS[0], small + m))
+    exponent.fma(LONG_LN_2_PARTS[0], small + m)
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@
 //!
 //! - [`Scalar`]: the body of a plain loop, which the compiler vectorises. That is best for short formulas.
 //! - `Vector`: several SIMD registers in step, which hides the latency of long formulas and keeps a fold's state out of
-//!   memory. [`Array`] stands in for it for 64-bit types and at the baseline level.
+//!   memory. [`Array`] stands in for it for folds of 64-bit types and at the baseline level.
 //! - [`Text`]: a C function.
 //!
 //! Every primitive gives the same bits in all of them, unless its comment says otherwise.
@@ -12,9 +12,12 @@
 mod array;
 mod bundle;
 mod convert;
+#[cfg(target_arch = "x86_64")]
+mod instructions;
 pub(crate) mod math;
 mod number;
 mod scalar;
+mod survey;
 mod text;
 #[cfg(target_arch = "x86_64")]
 mod vector;
@@ -23,10 +26,15 @@ pub(crate) use array::Array;
 pub(crate) use bundle::{Bundle, Of, Sink, Source};
 pub(crate) use number::{Float, Lane};
 pub(crate) use scalar::Scalar;
+pub(crate) use survey::Survey;
 pub(crate) use text::{F64_FUNCTION, Text, c_function, c_literal, c_type};
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use vector::{Instructions, Vector};
+pub(crate) use {
+    array::each,
+    instructions::{Instructions, same},
+    vector::Vector,
+};
 
 use std::ops;
 
@@ -105,6 +113,18 @@ pub(crate) trait Lanes: Copy + 'static {
     fn cast<A: Lane, B: Lane>(a: Self::Value<A>) -> Self::Value<B>;
     /// The same bits as another type of the same size.
     fn reinterpret<A: Lane, B: Lane>(a: Self::Value<A>) -> Self::Value<B>;
+
+    /// A hint that a long chain of instructions goes through `value`, so that its registers should keep pace.
+    #[inline(always)]
+    fn in_step<T: Lane>(value: Self::Value<T>) -> Self::Value<T> {
+        value
+    }
+
+    /// False only if no lane is set. A formula may then take a shorter way to the same bits.
+    #[inline(always)]
+    fn may_be(_: Self::Mask) -> bool {
+        true
+    }
 
     /// `a` limited to `low..=high`; NaN gives `low`. A zero equal to a limit may take either sign.
     #[inline(always)]
@@ -293,6 +313,12 @@ impl<L: Lanes, T: Lane> ops::Not for V<L, T> {
 }
 
 impl<L: Lanes> Mask<L> {
+    /// See [`Lanes::may_be`].
+    #[inline(always)]
+    pub fn may_be(self) -> bool {
+        L::may_be(self.0)
+    }
+
     #[inline(always)]
     pub fn select<T: Lane>(self, yes: impl Operand<L, T>, no: impl Operand<L, T>) -> V<L, T> {
         V(L::select(self.0, yes.value().0, no.value().0))

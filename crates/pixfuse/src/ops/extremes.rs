@@ -70,9 +70,8 @@ impl Selection {
         let (base, map) = self.value.base();
         let stored = base.as_stored().filter(|stored| self.mask.is_none() && stored.buffer.device() == Device::Cpu)?;
         let stored = Stored { layout: stored.layout.through(map), ..stored };
-        let reducers = [Combine::Min, Combine::Max].map(|combine| combine.kernels(self.value.dtype).0);
         with_type!(self.value.dtype, T => {
-            Some(cpu::extremes::<T>(&stored, self.value.dims, reducers)?.map(|(value, place)| (Number::of(value), place)))
+            Some(cpu::extremes::<T>(&stored, self.value.dims)?.map(|(value, place)| (Number::of(value), place)))
         })
     }
 

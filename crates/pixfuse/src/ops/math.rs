@@ -35,11 +35,14 @@ formula! {
     }
 
     /// Scaling by a power of two keeps the squares from overflowing or vanishing.
-    Magnitude[F: Float] "magnitude" cost 16 |[x, y]: [F; 2], (): ()| -> F {
+    Magnitude[F: Float] "magnitude" cost 20 |[x, y]: [F; 2], (): ()| -> F {
         let (limit, shift) = if size_of::<F>() == 4 { (50, 90) } else { (450, 600) };
         let power = |exponent: i32| F::of(f64::from_bits(((1023 + exponent) as u64) << 52));
         let larger = x.abs().max(y.abs());
         let (huge, tiny) = (larger.gt(power(limit)), larger.lt(power(-limit)));
+        if !(huge | tiny & larger.ne(F::ZERO)).may_be() {
+            return x.fma(x, y * y).sqrt();
+        }
         let scale = huge.select::<F>(power(-shift), tiny.select::<F>(power(shift), F::ONE));
         let inverse = huge.select::<F>(power(shift), tiny.select::<F>(power(-shift), F::ONE));
         let (x, y) = (x * scale, y * scale);

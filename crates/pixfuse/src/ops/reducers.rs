@@ -5,25 +5,27 @@ use super::convert::convert;
 use super::filter::resample;
 use crate::dtype::with_type;
 use crate::error::Result;
-use crate::formula::{Fold, FoldCall, Formula, ReduceKernel, Reducer, Sliding, formula};
+use crate::formula::{Call, Fold, FoldCall, Formula, ReduceKernel, Reducer, Sliding, formula};
 use crate::graph::{Footprints, Inputs, Node, Op};
 use crate::lanes::{Lane, Lanes, V};
 use crate::memory::Buffer;
 use crate::shape::{BATCH, CHANNELS, COLS, IndexMap, ROWS};
 use crate::{DType, Element};
 use smallvec::smallvec;
+use std::any::TypeId;
 use std::marker::PhantomData;
 
 /// Columns are combined in two steps, the first over at least this many rows and at most a [`Reducer::Part`] can take.
 const GROUP_ROWS: std::ops::RangeInclusive<usize> = 32..=32_768;
 
 macro_rules! sums {
-    ($($name:ident $label:literal |$element:ident| $term:expr;)*) => {$(
+    ($($name:ident $label:literal power $power:literal |$element:ident| $term:expr;)*) => {$(
         struct $name<T, Part, Total, Brief = Part>(PhantomData<(T, Part, Total, Brief)>);
 
         impl<T: Lane, Part: Lane, Total: Lane, Brief: Lane> Reducer for $name<T, Part, Total, Brief> {
             const NAME: &'static str = $label;
             const ORDER_MATTERS: bool = Total::IS_FLOAT;
+            const BYTE_POWER: Option<u32> = if matches!(T::DTYPE, DType::U8) { Some($power) } else { None };
             type In = T;
             type Brief = Brief;
             type Part = Part;
@@ -43,13 +45,13 @@ macro_rules! sums {
     )*};
 }
 sums! {
-    Sum "sum" |x| x.cast();
-    Squares "sum of squares" |x| match T::DTYPE {
+    Sum "sum" power 1 |x| x.cast();
+    Squares "sum of squares" power 2 |x| match T::DTYPE {
         DType::U8 => (x.cast::<u16>() * x.cast::<u16>()).cast(),
         _ => x.cast::<N>() * x.cast::<N>(),
     };
-    SetBits "hamming" |x| x.count_ones().cast();
-    NonZero "count" |x| x.ne(T::ZERO).select(N::ONE, N::ZERO);
+    SetBits "hamming" power 1 |x| x.count_ones().cast();
+    NonZero "count" power 1 |x| x.ne(T::ZERO).select(N::ONE, N::ZERO);
 }
 
 macro_rules! extremes {
@@ -302,4 +304,9 @@ formula! {
         let bits = a.max(b) - a.min(b);
         ((bits >> 32) & 0xffff_ffff).cast::<f64>().fma(4_294_967_296.0, (bits & 0xffff_ffff).cast::<f64>())
     }
+}
+
+/// Whether a formula gives `|a - b|` of two `U8`.
+pub(crate) fn is_byte_distance(call: &Call) -> bool {
+    [TypeId::of::<Distance<u8, u8>>(), TypeId::of::<super::arithmetic::AbsDiff<u8>>()].contains(&call.kernel.id)
 }

@@ -70,7 +70,7 @@ formula! {
         cubic_weights(position - position.floor())
     }
 
-    Bilinear[T: Lane] "sample" cost 19 |([a, b, c, d], [x, y]): ([T; 4], [f32; 2]), (): ()| -> T {
+    pub(crate) Bilinear[T: Lane] "sample" cost 19 |([a, b, c, d], [x, y]): ([T; 4], [f32; 2]), (): ()| -> T {
         let (right, down) = ((x - x.floor()).cast::<T::Work>(), (y - y.floor()).cast::<T::Work>());
         let (top, bottom) = ((b.work() - a.work()).fma(right, a.work()), (d.work() - c.work()).fma(right, c.work()));
         (bottom - top).fma(down, top).saturate()

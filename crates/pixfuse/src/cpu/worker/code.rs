@@ -6,6 +6,7 @@ use crate::DType;
 use crate::cpu::Table;
 use crate::cpu::moves::{Pixels, Weave};
 use crate::cpu::program::{Home, Update, outgrows_caches};
+use crate::cpu::reorder::Reorder;
 use crate::formula::{FoldLoop, FormulaLoop, ReduceKernel};
 use crate::plan::pass::{Access, Kind, Plane, SinkKind};
 use crate::shape::{COLS, ROWS};
@@ -25,6 +26,7 @@ pub(super) enum Action<'a> {
     CopyMasked(usize),
     /// Its first operand is the pixels, and the rest are their planes.
     Weave(Weave),
+    Reorder(&'a Reorder),
     /// A copy past the caches. From scratch, it keeps the end of each strip for the next.
     Stream {
         pixel_bytes: usize,
@@ -179,6 +181,8 @@ impl<'a> Worker<'a> {
                 }
                 return;
             }
+            Kind::Load(_) if program.reorder.is_some() => return,
+            Kind::Pointwise(_) if program.reduced_pair().is_some() => return,
             Kind::Apron(_) if program.home(step.inputs[0]) == program.homes[index][0] => return,
             Kind::Load(access) => {
                 let mut source = self.in_source(Plane { step: index as u32, index: 0 }, column);
@@ -235,9 +239,14 @@ impl<'a> Worker<'a> {
         if matches!(sink.kind, SinkKind::Store) && stride != size as isize {
             let (pixels, target) = (Pixels { stride, plane_stride, size, planes }, self.in_target(index, 0, column));
             let merged = if program.streams(index) { self.staged(index, 0) } else { target };
-            let sources = sink.planes.iter().map(|&plane| self.track(plane, column));
-            let operands: SmallVec<[Track; 8]> = [merged].into_iter().chain(sources).collect();
-            self.emit(Action::Weave(Weave::merging(program.level, pixels)), 1, &operands);
+            if let Some(reorder) = &program.reorder {
+                let source = self.in_source(Plane { step: reorder.load as u32, index: 0 }, column);
+                self.emit(Action::Reorder(reorder), 1, &[merged, source]);
+            } else {
+                let sources = sink.planes.iter().map(|&plane| self.track(plane, column));
+                let operands: SmallVec<[Track; 8]> = [merged].into_iter().chain(sources).collect();
+                self.emit(Action::Weave(Weave::merging(program.level, pixels)), 1, &operands);
+            }
             if program.streams(index) {
                 self.emit(Action::Stream { pixel_bytes: planes * size, from_scratch: true }, 1, &[target, merged]);
             }
@@ -262,7 +271,9 @@ impl<'a> Worker<'a> {
                 SinkKind::Store => self.emit(Action::Copy(size), 1, &[target, source]),
                 SinkKind::Reduce(kernel) => {
                     let is_far = program.home(plane) == Home::InPlace && outgrows_caches(program.pass);
-                    self.emit(Action::Reduce(kernel, totals[0], is_far), 0, &[source]);
+                    let inputs = program.reduced_pair().unwrap_or(std::slice::from_ref(&plane)).iter();
+                    let inputs: SmallVec<[Track; 2]> = inputs.map(|&input| self.track(input, column)).collect();
+                    self.emit(Action::Reduce(kernel, totals[0], is_far), 0, &inputs);
                     totals[0] += 1;
                 }
                 SinkKind::Histogram { .. } => {

@@ -117,6 +117,7 @@ impl Worker<'_> {
                 Action::Copy(pixel_bytes) => (*rest).copy_to(*first, pixels * pixel_bytes),
                 Action::CopyMasked(size) => moves::copy_masked(level, *first, [inputs[0], inputs[1]], size, count),
                 Action::Weave(ref weave) => weave.run(*first, std::slice::from_raw_parts(rest, input_count), pixels),
+                Action::Reorder(reorder) => reorder.run(level, *rest, *first, pixels),
                 Action::Stream { pixel_bytes, from_scratch } => {
                     let (from, bytes) = (*rest, pixels * pixel_bytes);
                     streaming::copy(from, *first, bytes, [done == 0, is_last]);
@@ -130,7 +131,7 @@ impl Worker<'_> {
                 Action::Reduce(kernel, plane, is_far) => {
                     let block = if program.has_ordered_blocks { done / ORDERED_COLUMNS } else { 0 };
                     let partial = &mut self.partials[block * program.reduced_planes + plane];
-                    kernel.add(level, partial, (*rest, is_far), pixels, packed);
+                    kernel.add(level, partial, (inputs, is_far), pixels, packed);
                 }
                 Action::Count(dtype, plane) => self.counts[plane].add(*rest, dtype, pixels),
             }
