@@ -40,7 +40,6 @@ mod x86 {
     use fearless_simd::prelude::*;
     use std::any::TypeId;
 
-    type One<S> = Vector<S, u32, 1>;
     type Four<S> = Vector<S, u32, 4>;
 
     /// The 32-bit words of two pixels of four floats.
@@ -57,8 +56,12 @@ mod x86 {
 
     /// The words in the first `bytes` at each offset. Plain loads are as quick as a gather, and on some CPUs far quicker.
     #[inline(always)]
-    unsafe fn words<S: Instructions>(row: *const u8, offsets: *const i32, bytes: usize) -> [S::u32s; MAX_WORDS] {
-        let mut words = [S::u32s::splat(S::proof(), 0); MAX_WORDS];
+    unsafe fn fetch<S: Instructions>(
+        row: *const u8,
+        offsets: *const i32,
+        bytes: usize,
+        words: &mut [S::u32s; MAX_WORDS],
+    ) {
         // SAFETY: there is an offset for each lane, and the bytes may be rounded up.
         unsafe {
             let at = |lane: usize| row.offset(*offsets.add(lane) as isize);
@@ -77,13 +80,13 @@ mod x86 {
                 [words[2 * pair], words[2 * pair + 1]] = S::unzip_in_blocks(same(halves[0]), same(halves[1]));
             }
         }
-        words
     }
 
     #[inline(always)]
-    fn element<S: Instructions, T: Lane>(words: &[S::u32s; MAX_WORDS], index: usize) -> V<One<S>, T> {
+    fn element<S: Instructions, T: Lane>(words: &[[S::u32s; MAX_WORDS]; 4], index: usize) -> V<Four<S>, T> {
         let byte = index * size_of::<T>();
-        (V::<One<S>, u32>(same(words[byte / 4])) >> (byte % 4 * 8) as u32).cast::<T::Bits>().reinterpret()
+        let word = V::<Four<S>, u32>(each!(4, register => same(words[register][byte / 4])));
+        (word >> (byte % 4 * 8) as u32).cast::<T::Bits>().reinterpret()
     }
 
     unsafe fn blend<S: Instructions, T: Lane, const C: usize>(run: &Run) {
@@ -93,22 +96,23 @@ mod x86 {
             || unsafe {
                 let Run { rows, offsets, positions, outputs } = *run;
                 let outputs = each!(C, channel => outputs[channel].cast::<T>());
+                    let mut pairs = [[[S::u32s::splat(S::proof(), 0); MAX_WORDS]; 4]; 2];
                 for step in 0..offsets.len().div_ceil(Four::<S>::COUNT) {
                     let first = (step * Four::<S>::COUNT).min(offsets.len() - Four::<S>::COUNT);
-                    let mut results = [V::<Four<S>, T>::new(T::ZERO); C];
                     for register in 0..4 {
-                        let at = first + register * One::<S>::COUNT;
-                        let pairs =
-                            each!(2, row => words::<S>(rows[row], offsets.as_ptr().add(at), 2 * C * size_of::<T>()));
-                        let position = each!(2, axis => V(One::<S>::load(positions[axis].add(at))));
-                        for channel in 0..C {
-                            let taps = each!(4, tap => element::<S, T>(&pairs[tap / 2], tap % 2 * C + channel));
-                            results[channel].0[register] = Bilinear::<T>::apply::<One<S>>((taps, position), ()).0[0];
+                        let offsets = offsets.as_ptr().add(first + register * S::u32s::LEN);
+                        for row in 0..2 {
+                            fetch::<S>(rows[row], offsets, 2 * C * size_of::<T>(), &mut pairs[row][register]);
                         }
                     }
-                    for channel in 0..C {
-                        Four::<S>::store(outputs[channel].add(first), results[channel].0);
+                    let position = each!(2, axis => V(Four::<S>::load(positions[axis].add(first))));
+                    macro_rules! for_channels {
+                        ($($channel:literal)*) => {$(if $channel < C {
+                            let taps = each!(4, tap => element::<S, T>(&pairs[tap / 2], tap % 2 * C + $channel));
+                            Four::<S>::store(outputs[$channel % C].add(first), Bilinear::<T>::apply::<Four<S>>((taps, position), ()).0);
+                        })*};
                     }
+                    for_channels!(0 1 2 3);
                 }
             },
         );

@@ -47,7 +47,7 @@ pub(super) fn form(pass: &mut Pass) {
                 Some((_, &Kind::Constant(bits))) => Other::Number(bits),
                 Some((plane, _)) => {
                     inputs.push(plane);
-                    Other::Input
+                    Other::Input(inputs.len() - 1)
                 }
             };
             Chained::link(&mut chain, call, position, other);

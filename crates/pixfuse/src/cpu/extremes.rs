@@ -4,7 +4,7 @@ use crate::lanes::{Lane, Scalar, V};
 use crate::memory::Stored;
 use crate::shape::{COLS, Dims, ROWS};
 use crate::{counters, settings};
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, SimdElement, dispatch, prelude::*};
 use std::ops::Range;
 
 /// Larger images are worth threads, and with those a quarter of this is.
@@ -15,7 +15,7 @@ const PIECE_BYTES: usize = 16 << 10;
 const LANES: usize = 64;
 
 /// The least and the greatest of one channel, each with its first place unless all are NaN. `None` if the image does not suit.
-pub(crate) fn extremes<T: Lane>(stored: &Stored, dims: Dims) -> Option<[(T, Option<usize>); 2]> {
+pub(crate) fn extremes<T: InVectors>(stored: &Stored, dims: Dims) -> Option<[(T, Option<usize>); 2]> {
     let (size, strides, first) = (size_of::<T>(), stored.layout.strides, stored.first().cast::<T>());
     let is_aligned = first.is_aligned() && strides[ROWS] % size as isize == 0;
     let most = MOST_BYTES / settings::threads().min(4);
@@ -38,14 +38,10 @@ pub(crate) fn extremes<T: Lane>(stored: &Stored, dims: Dims) -> Option<[(T, Opti
             Some(y * cols + across.start + place)
         })
     };
-    let mut found = [(T::MAX, None), (T::MIN, None)];
+    let mut found = [(<T as Lane>::MAX, None), (<T as Lane>::MIN, None)];
     for piece in pieces {
         let parts = piece.0.clone().map(|y| &row(y)[piece.1.clone()]);
-        let bounds = dispatch!(level.token(), _ => match size {
-            1 | 2 => bounds::<T, LANES>(parts),
-            4 => bounds::<T, { LANES / 2 }>(parts),
-            _ => bounds::<T, { LANES / 4 }>(parts),
-        });
+        let bounds = dispatch!(level.token(), simd => bounds(simd, parts));
         for (side, bound) in bounds.into_iter().enumerate() {
             let (best, holder) = &found[side];
             let is_beyond = if side == 0 { bound < *best } else { bound > *best };
@@ -59,25 +55,49 @@ pub(crate) fn extremes<T: Lane>(stored: &Stored, dims: Dims) -> Option<[(T, Opti
     Some(found.map(|(value, piece)| (value, piece.and_then(|piece| search(piece, value)))))
 }
 
-/// The least and the greatest, from `N` running values of each.
+/// A type with its widest vector.
+pub(crate) trait InVectors: Lane + SimdElement {
+    type Vector<S: Simd>: SimdBase<S, Element = Self>;
+}
+
+macro_rules! in_vectors {
+    ($($t:ty: $vector:ident),*) => {$(
+        impl InVectors for $t {
+            type Vector<S: Simd> = S::$vector;
+        }
+    )*};
+}
+in_vectors!(u8: u8s, i8: i8s, u16: u16s, i16: i16s, u32: u32s, i32: i32s, i64: i64s, f32: f32s, f64: f64s);
+
+/// The least and the greatest, NaN aside.
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
-fn bounds<'a, T: Lane, const N: usize>(parts: impl Iterator<Item = &'a [T]>) -> [T; 2] {
-    let (mut least, mut greatest) = ([V::<Scalar, T>(T::MAX); N], [V::<Scalar, T>(T::MIN); N]);
+fn bounds<'a, S: Simd, T: InVectors>(simd: S, parts: impl Iterator<Item = &'a [T]>) -> [T; 2] {
+    const VECTORS: usize = 4;
+    let (width, limits) = (T::Vector::<S>::LEN, [<T as Lane>::MAX, <T as Lane>::MIN]);
+    let (mut running, [mut least, mut greatest]) =
+        ([limits.map(|limit| T::Vector::<S>::splat(simd, limit)); VECTORS], limits.map(V::<Scalar, T>));
     for part in parts {
-        // The last block overlaps the one before it, and a short part is repeated.
-        let last: [T; N] =
-            part.last_chunk().copied().unwrap_or_else(|| std::array::from_fn(|lane| part[lane.min(part.len() - 1)]));
-        for blocks in [part.as_chunks::<N>().0, &[last]] {
-            for block in blocks {
-                for lane in 0..N {
-                    (least[lane], greatest[lane]) =
-                        (V(block[lane]).min(least[lane]), V(block[lane]).max(greatest[lane]));
-                }
+        if part.len() < VECTORS * width {
+            part.iter().for_each(|&next| (least, greatest) = (V(next).min(least), V(next).max(greatest)));
+            continue;
+        }
+        for first in (0..part.len()).step_by(VECTORS * width) {
+            // The last block overlaps the one before it.
+            let block = &part[first.min(part.len() - VECTORS * width)..][..VECTORS * width];
+            for (index, [low, high]) in running.iter_mut().enumerate() {
+                let next = T::Vector::<S>::from_slice(simd, &block[index * width..][..width]);
+                // Only on x86 do these give the second operand for a NaN.
+                (*low, *high) = match cfg!(target_arch = "x86_64") || !T::IS_FLOAT {
+                    true => (next.min(*low), next.max(*high)),
+                    false => (next.min_precise(*low), next.max_precise(*high)),
+                };
             }
         }
     }
-    [least.into_iter().fold(least[0], V::min).0, greatest.into_iter().fold(greatest[0], V::max).0]
+    for [low, high] in running {
+        (least, greatest) = (V(low.reduce_min()).min(least), V(high.reduce_max()).max(greatest));
+    }
+    [least.0, greatest.0]
 }
 
 #[inline(always)]

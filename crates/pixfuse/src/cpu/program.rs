@@ -166,7 +166,7 @@ impl<'a> Program<'a> {
             in_place,
             update: None,
             reorder: Reorder::of(level, pass).filter(|_| !in_place),
-            streams: !in_place && streaming::IS_AVAILABLE && repays_streaming(pass),
+            streams: !in_place && streaming::IS_AVAILABLE && repays_streaming(level, pass),
             source_ends: smallvec![0; pass.steps.len()],
             prepared: Vec::with_capacity(pass.steps.len()),
             strip_pixels: 0,
@@ -578,14 +578,18 @@ pub(super) fn outgrows_caches(pass: &Pass) -> bool {
 }
 
 /// Streaming measured slower where reads are most of the traffic, or half of it with next to no arithmetic between the
-/// bursts. Padding copies whole rows, which the C library already does well.
-fn repays_streaming(pass: &Pass) -> bool {
+/// bursts. Older CPUs do not compute during a burst, so there it also loses to any other arithmetic on plain elements.
+/// Padding copies whole rows, which the C library already does well.
+fn repays_streaming(level: SimdLevel, pass: &Pass) -> bool {
     let (loaded, stored) = (pass.steps.iter().map(Step::loaded_bytes).sum::<usize>(), pass.stored_bytes());
-    let has_planes = pass.steps.iter().any(|step| step.planes > 1);
+    let is_recent = level == SimdLevel::Avx512;
+    let has_planes = pass.steps.iter().any(|step| step.planes > 1 && (is_recent || matches!(step.kind, Kind::Load(_))));
     let arithmetic: usize = pass.steps.iter().filter(|step| !matches!(step.kind, Kind::Load(_))).map(Step::cost).sum();
     let pads = |step: &Step| matches!(&step.kind, Kind::Resample { footprints, .. } if footprints.name == PADDING);
     outgrows_caches(pass)
-        && (stored > loaded || has_planes || stored == loaded && !(1..=LIGHT_COST).contains(&arithmetic))
+        && (stored > loaded
+            || has_planes
+            || stored == loaded && (arithmetic == 0 || is_recent && arithmetic > LIGHT_COST))
         && !pass.steps.iter().any(pads)
         && !pass.steps.iter().any(|step| step.is_transposed_load(pass.packed))
 }

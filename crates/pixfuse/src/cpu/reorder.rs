@@ -9,6 +9,7 @@ use fearless_simd::{dispatch, prelude::*, u8x16};
 
 const BYTES: usize = 16;
 
+/// Picks a zero.
 const NONE: u8 = 0x80;
 
 pub(super) struct Reorder {
@@ -60,28 +61,39 @@ impl Reorder {
     /// # Safety
     /// Both have `count` pixels, and they do not overlap.
     pub unsafe fn run(&self, level: SimdLevel, from: *mut u8, to: *mut u8, count: usize) {
+        let (stride, from_bytes) = (self.from.stride, self.from.stride.unsigned_abs());
+        // A vector may reach into later pixels, so the last ones go through copies with room around them.
+        let done = count
+            .saturating_sub(BYTES.div_ceil(self.to_bytes.min(from_bytes)))
+            .next_multiple_of(self.pixels)
+            .min(count);
+        let (mut source, mut target, rest) = ([0u8; 4 * BYTES], [0u8; 3 * BYTES], count - done);
+        // SAFETY: passed on from the caller. No pixel is over twice as large as the other, so the rest fits.
+        unsafe {
+            let next = from.wrapping_offset(done as isize * stride);
+            let (lowest, copy) = (self.from.lowest(next, rest), source.as_mut_ptr().add(BYTES));
+            lowest.copy_to_nonoverlapping(copy, rest * from_bytes);
+            self.shuffle(level, from, to, done);
+            self.shuffle(level, copy.wrapping_add(next.addr().wrapping_sub(lowest.addr())), target.as_mut_ptr(), rest);
+            target.as_ptr().copy_to_nonoverlapping(to.add(done * self.to_bytes), rest * self.to_bytes);
+        }
+    }
+
+    /// It touches a whole vector from the first pixel of each shuffle on.
+    unsafe fn shuffle(&self, level: SimdLevel, from: *mut u8, to: *mut u8, count: usize) {
         let &Reorder { from: layout @ Pixels { stride, .. }, to_bytes, pixels, picks, constants, .. } = self;
         let first = layout.lowest(from, 1).wrapping_offset(if stride < 0 { -stride - BYTES as isize } else { 0 });
-        // A vector may reach into later pixels, but not past the last.
-        let vectors = count.saturating_sub(BYTES.div_ceil(to_bytes.min(stride.unsigned_abs()))).div_ceil(pixels);
-        // SAFETY: passed on from the caller.
-        unsafe {
-            dispatch!(level.token(), simd => {
-                let (picks, constants) = (u8x16::from_slice(simd, &picks), u8x16::from_slice(simd, &constants));
-                let is_constant = picks.simd_eq(NONE);
-                let (first, to, steps) = (first, to, [pixels as isize * stride, (pixels * to_bytes) as isize]);
-                for vector in 0..vectors as isize {
+        dispatch!(level.token(), simd => {
+            let (picks, constants) = (u8x16::from_slice(simd, &picks), u8x16::from_slice(simd, &constants));
+            let (first, to, steps) = (first, to, [pixels as isize * stride, (pixels * to_bytes) as isize]);
+            for vector in 0..count.div_ceil(pixels) as isize {
+                // SAFETY: passed on from the caller.
+                unsafe {
                     let bytes = u8x16::load_array(simd, first.offset(vector * steps[0]).cast::<[u8; BYTES]>().read());
-                    let picked = is_constant.select(constants, bytes.swizzle_dyn(picks));
+                    let picked = bytes.swizzle_dyn_precise(picks) | constants;
                     to.offset(vector * steps[1]).cast::<[u8; BYTES]>().write(picked.to_array());
                 }
-            });
-            for pixel in vectors * pixels..count {
-                for (byte, (&pick, &constant)) in picks.iter().zip(&constants).take(to_bytes).enumerate() {
-                    let picked = first.wrapping_offset(pixel as isize * stride + pick as isize);
-                    *to.add(pixel * to_bytes + byte) = if pick == NONE { constant } else { *picked };
-                }
             }
-        }
+        });
     }
 }

@@ -131,33 +131,62 @@ unsafe fn sum_across<T: Lane, W: Lane + SimdIntElement>(
     });
 }
 
+/// The part of a vector within which bytes move quickly.
+const fn block_bytes<S: Simd>() -> usize {
+    if S::u8s::LEN == 32 { 16 } else { S::u8s::LEN }
+}
+
 /// Adds to each element the one `lag` before it, once that has had its own turn.
 #[inline(always)]
 unsafe fn accumulate<S: Simd, W: Lane + SimdIntElement>(simd: S, values: *mut W, count: usize, lag: usize) {
-    let (lanes, size) = (W::Native::<S>::LEN, size_of::<W>());
     type Bytes<S, W> = <<W as SimdIntElement>::Native<S> as SimdBase<S>>::ByteVector;
-    let (pixel, zeros) = (lag * size, Bytes::<S, W>::splat(simd, 0));
-    // Each lane of the next vector continues one of the last `lag` of this.
+    let (lanes, size, block) = (W::Native::<S>::LEN, size_of::<W>(), const { block_bytes::<S>() });
+    let (pixel, zeros, in_halves) = (lag * size, Bytes::<S, W>::splat(simd, 0), block < lanes * size);
+    macro_rules! for_each_block {
+        ($bytes:expr) => {{
+            let mut vector = zeros;
+            vector.as_mut_slice().chunks_exact_mut(block).for_each(|own| own.copy_from_slice(&$bytes[..block]));
+            vector
+        }};
+    }
+    macro_rules! picked {
+        ($from:expr, $picks:expr) => {
+            W::Native::<S>::from_bytes(if in_halves {
+                $from.to_bytes().swizzle_dyn_within_blocks($picks)
+            } else {
+                $from.to_bytes().swizzle_dyn($picks)
+            })
+        };
+    }
+    macro_rules! halves {
+        ($from:expr, $place:expr) => {
+            W::Native::<S>::from_bytes($from.to_bytes().swizzle_dyn_precise(Bytes::<S, W>::from_fn(simd, $place)))
+        };
+    }
+    // Each lane after a block continues one of the last `lag` of that block.
     let mut last_pixel = Bytes::<S, W>::from_slice(simd, &PHASES[pixel][..lanes * size]);
-    last_pixel.as_mut_slice().iter_mut().for_each(|byte| *byte += (lanes * size - pixel) as u8);
-    let mut shifts = [(zeros, zeros); 5];
-    for (round, (picks, kept)) in shifts.iter_mut().enumerate() {
-        let window = 64 - (pixel << round).min(lanes * size)..;
-        *picks = Bytes::<S, W>::from_slice(simd, &SHIFTED[0][window.clone()][..lanes * size]);
-        *kept = Bytes::<S, W>::from_slice(simd, &SHIFTED[1][window][..lanes * size]);
+    last_pixel.as_mut_slice().iter_mut().for_each(|byte| *byte += (block - pixel) as u8);
+    let (last_in_block, mut shifts) = (for_each_block!(last_pixel.as_slice()), [(zeros, zeros); 5]);
+    let rounds = (block / size).ilog2() as usize;
+    for (round, shift) in shifts[..rounds].iter_mut().enumerate() {
+        let first = 64 - (pixel << round).min(block);
+        *shift = (for_each_block!(SHIFTED[0][first..]), for_each_block!(SHIFTED[1][first..]));
     }
     let (mut carried, mut done) = (W::Native::<S>::splat(simd, W::ZERO), 0);
     // SAFETY: the caller has `count` elements.
     unsafe {
         while done + lanes <= count {
             let mut sums = values.add(done).cast::<W::Native<S>>().read_unaligned();
-            for &(picks, kept) in &shifts[..lanes.ilog2() as usize] {
-                sums +=
-                    W::Native::<S>::from_bytes(sums.to_bytes().swizzle_dyn(picks)) & W::Native::<S>::from_bytes(kept);
+            for &(picks, kept) in &shifts[..rounds] {
+                sums += picked!(sums, picks) & W::Native::<S>::from_bytes(kept);
+            }
+            if in_halves {
+                sums += picked!(halves!(sums, |at| if at < 16 { u8::MAX } else { at as u8 - 16 }), last_in_block);
             }
             sums += carried;
             values.add(done).cast::<W::Native<S>>().write_unaligned(sums);
-            (carried, done) = (W::Native::<S>::from_bytes(sums.to_bytes().swizzle_dyn(last_pixel)), done + lanes);
+            let last_block = if in_halves { halves!(sums, |at| at as u8 | 16) } else { sums };
+            (carried, done) = (picked!(last_block, last_pixel), done + lanes);
         }
         for x in done.max(lag)..count {
             values.add(x).write_unaligned((widened::<W, W>(values, x) + widened::<W, W>(values, x - lag)).0);

@@ -11,15 +11,18 @@ const MAX_VECTOR_BYTES: usize = 64;
 /// The lanes of so many vectors of squares add up to less than 2^31.
 const MOST_VECTORS: usize = 512;
 
-/// The sum of the terms in each four bytes.
+/// The sum of the terms in each four bytes, or in each eight if those are `all_alike`.
 #[inline(always)]
-fn terms<R: Reducer, S: Instructions>(bytes: S::u8s) -> S::i32s {
+fn terms<R: Reducer, S: Instructions>(bytes: S::u8s, all_alike: bool) -> S::i32s {
     if const { matches!(R::BYTE_POWER, Some(2)) } {
         let pairs: S::u16s = same(bytes);
         let (even, odd) = (same(pairs & 0xff), same(pairs >> 8u32));
         return S::sum_products(even, even) + S::sum_products(odd, odd);
     }
     let terms = R::term::<Vector<S, u8, 1>, u8>(V(same(bytes)));
+    if all_alike {
+        return S::sum_eights(same(terms.0));
+    }
     S::sum_products(S::sum_pairs(same(terms.0)), S::i16s::splat(S::proof(), 1))
 }
 
@@ -55,12 +58,15 @@ unsafe fn add_rounds<R: Reducer, S: Instructions, const C: usize>(
         let vectors = each!(C, i => unsafe { load::<S>(inputs, (round * C + i) * width) });
         for i in 0..C {
             let lanes_in = |vector: usize| (i + 3 - vector * width % 3) % 3;
-            sums[i] += terms::<R, S>(match C {
-                1 => vectors[0],
-                3 => is_channel[lanes_in(0)]
-                    .select(vectors[0], is_channel[lanes_in(1)].select(vectors[1 % C], vectors[2 % C])),
-                _ => vectors[i].swizzle_dyn_within_blocks(grouping),
-            });
+            sums[i] += terms::<R, S>(
+                match C {
+                    1 => vectors[0],
+                    3 => is_channel[lanes_in(0)]
+                        .select(vectors[0], is_channel[lanes_in(1)].select(vectors[1 % C], vectors[2 % C])),
+                    _ => vectors[i].swizzle_dyn_within_blocks(grouping),
+                },
+                C % 2 == 1,
+            );
         }
     }
     for i in 0..C {

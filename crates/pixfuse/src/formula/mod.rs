@@ -13,7 +13,7 @@ mod fold;
 mod pointwise;
 mod reduce;
 
-pub(crate) use chain::{Links, Other, apply_link, links};
+pub(crate) use chain::{Inputs as LinkInputs, Links, Other, apply_link, links};
 pub(crate) use fold::{FOLD_OVERREAD_ELEMENTS, Fold, FoldCall, FoldLoop, Sliding, Taps};
 pub(crate) use pointwise::{Call, Formula, FormulaLoop, formula};
 pub(crate) use reduce::{Partial, ReduceKernel, Reducer};

@@ -217,6 +217,9 @@ unsafe fn strip<F: Formula, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &A
         }
         if_they_suit! {
             F::IS_IN_HALVES, _ => true, S::Lanes<u16, 2>;
+            // With half as many registers, four of each of these would not stay in them.
+            is_long::<F>() && !S::IS_AVX512 && F::Out::LEN == MAX_PLANES && widest::<F>() == 4,
+                types => !types.has_long_types(), S::Lanes<u32, 2>;
             is_long::<F>() && widest::<F>() <= 4, types => !types.has_long_types(), S::Lanes<u32, 4>;
             is_long::<F>() && F::In::FIRST.size() == 8, types => types.has_only_long_types(), S::Lanes<i64, 4>;
             // AVX2 narrows four registers together in fewer instructions than the compiler spends on one.

@@ -234,7 +234,10 @@ unsafe fn strip<R: Reducer, S: Level>(
     unsafe {
         // The running values of interleaved channels outnumber the registers, so they take turns.
         let block_bytes = size_of::<[R::In; LANES]>();
-        let fetches = is_far && channels > 1;
+        // If the order is free and every block has the same channels in each lane, a turn can be one run of memory.
+        let in_runs = !R::ORDER_MATTERS && LANES.is_multiple_of(channels);
+        let (fetches, [group_step, block_step]) =
+            (is_far && channels > 1 && !in_runs, if in_runs { [blocks, 1] } else { [1, channels] });
         let most = if fetches { TURN_BYTES / MAX_PLANES / block_bytes } else { BRIEF_ELEMENTS };
         let mut ahead = input.wrapping_add(TURN_BYTES);
         for first in (0..blocks).step_by(most) {
@@ -246,7 +249,7 @@ unsafe fn strip<R: Reducer, S: Level>(
                         crate::cpu::prefetch_bytes(ahead, block_bytes);
                         ahead = ahead.wrapping_add(block_bytes);
                     }
-                    let elements = elements.add((block * channels + group) * LANES);
+                    let elements = elements.add((block * block_step + group * group_step) * LANES);
                     match is_brief {
                         true => combine_each::<R, _>(&mut briefs, elements),
                         false => combine_each::<R, _>(&mut parts, elements),

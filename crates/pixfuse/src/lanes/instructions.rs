@@ -73,6 +73,8 @@ pub(crate) trait Instructions: Simd {
     fn sum_products(a: Self::i16s, b: Self::i16s) -> Self::i32s;
     /// The sum of each two neighbouring lanes.
     fn sum_pairs(bytes: Self::u8s) -> Self::i16s;
+    /// The sum of each eight neighbouring lanes, followed by a 0.
+    fn sum_eights(bytes: Self::u8s) -> Self::i32s;
     /// In each block of 16 bytes, the lanes of `a` and `b` in turn: those of the lower halves, then of the upper.
     fn zip_in_blocks(a: Self::i16s, b: Self::i16s) -> [Self::i16s; 2];
     /// In each block, the even lanes of `a` and then of `b`; and the same for the odd ones.
@@ -81,12 +83,13 @@ pub(crate) trait Instructions: Simd {
 
 /// The methods that differ between the levels only in the names of their intrinsics.
 macro_rules! alike {
-    ($round:ident $mul_rounded:ident $sum_products:ident $sum_pairs:ident $ones:ident $low:ident $high:ident $shuffle:ident) => {
+    ($round:ident $mul_rounded:ident $sum_products:ident $sum_pairs:ident $distances:ident $splat:ident $low:ident $high:ident $shuffle:ident) => {
         alike! {
             round(x: f32s) -> Self::i32s = $round(same(x));
             mul_rounded(a: i16s, b: i16s) -> Self::i16s = $mul_rounded(same(a), same(b));
             sum_products(a: i16s, b: i16s) -> Self::i32s = $sum_products(same(a), same(b));
-            sum_pairs(bytes: u8s) -> Self::i16s = $sum_pairs(same(bytes), $ones(1));
+            sum_pairs(bytes: u8s) -> Self::i16s = $sum_pairs(same(bytes), $splat(1));
+            sum_eights(bytes: u8s) -> Self::i32s = $distances(same(bytes), $splat(0));
             zip_in_blocks(a: i16s, b: i16s) -> [Self::i16s; 2] = [$low(same(a), same(b)), $high(same(a), same(b))];
             unzip_in_blocks(a: u32s, b: u32s) -> [Self::u32s; 2] =
                 [$shuffle::<0x88>(same(a), same(b)), $shuffle::<0xdd>(same(a), same(b))];
@@ -105,8 +108,8 @@ impl Instructions for Avx512 {
     const IS_AVX512: bool = true;
 
     alike! {
-        _mm512_cvtps_epi32 _mm512_mulhrs_epi16 _mm512_madd_epi16 _mm512_maddubs_epi16 _mm512_set1_epi8
-        _mm512_unpacklo_epi16 _mm512_unpackhi_epi16 _mm512_shuffle_ps
+        _mm512_cvtps_epi32 _mm512_mulhrs_epi16 _mm512_madd_epi16 _mm512_maddubs_epi16 _mm512_sad_epu8
+        _mm512_set1_epi8 _mm512_unpacklo_epi16 _mm512_unpackhi_epi16 _mm512_shuffle_ps
     }
 
     #[inline(always)]
@@ -194,8 +197,8 @@ impl Instructions for Avx2 {
     const IS_AVX512: bool = false;
 
     alike! {
-        _mm256_cvtps_epi32 _mm256_mulhrs_epi16 _mm256_madd_epi16 _mm256_maddubs_epi16 _mm256_set1_epi8
-        _mm256_unpacklo_epi16 _mm256_unpackhi_epi16 _mm256_shuffle_ps
+        _mm256_cvtps_epi32 _mm256_mulhrs_epi16 _mm256_madd_epi16 _mm256_maddubs_epi16 _mm256_sad_epu8
+        _mm256_set1_epi8 _mm256_unpacklo_epi16 _mm256_unpackhi_epi16 _mm256_shuffle_ps
     }
 
     #[inline(always)]

@@ -16,7 +16,7 @@ pub(crate) fn polynomial<L: Lanes, F: Float, const N: usize>(x: V<L, F>, coeffic
     let mut degree = N - 1;
     while degree > 0 {
         degree -= 1;
-        sum = V(L::in_step::<F>(sum.fma(x, coefficients[degree]).0));
+        sum = sum.fma(x, coefficients[degree]).in_step();
     }
     sum
 }

@@ -256,6 +256,12 @@ impl<L: Lanes, T: Lane> V<L, T> {
         other.value().le(self)
     }
 
+    /// See [`Lanes::in_step`].
+    #[inline(always)]
+    pub fn in_step(self) -> Self {
+        V(L::in_step::<T>(self.0))
+    }
+
     #[inline(always)]
     pub fn is_nan(self) -> Mask<L> {
         self.ne(self)

@@ -168,7 +168,8 @@ pub(crate) fn mask(mask: &Image, dims: Dims) -> Result<Value> {
 pub(crate) const SELECT: &str = Select::<u8>::NAME;
 
 formula! {
-    Select[T: Lane] "select" cost 1 |(mask, [yes, no]): (u8, [T; 2]), (): ()| -> T {
+    /// Given an array, the compiler joins the two into one wide integer and shifts that.
+    Select[T: Lane] "select" cost 1 |(mask, (yes, no)): (u8, (T, T)), (): ()| -> T {
         mask.ne(0).select(yes, no)
     }
 }

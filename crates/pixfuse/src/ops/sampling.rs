@@ -73,7 +73,7 @@ formula! {
     pub(crate) Bilinear[T: Lane] "sample" cost 19 |([a, b, c, d], [x, y]): ([T; 4], [f32; 2]), (): ()| -> T {
         let (right, down) = ((x - x.floor()).cast::<T::Work>(), (y - y.floor()).cast::<T::Work>());
         let (top, bottom) = ((b.work() - a.work()).fma(right, a.work()), (d.work() - c.work()).fma(right, c.work()));
-        (bottom - top).fma(down, top).saturate()
+        (bottom - top).in_step().fma(down, top).in_step().saturate()
     }
 
     /// The weights are those of four columns, then of four rows.

@@ -39,12 +39,12 @@ fn weight_in_parts<L: Lanes>(
     [limit, stretch, rate]: Of<L, Curve>,
 ) -> [V<L, u16>; 2] {
     let distance = distance.min(limit) * stretch;
-    let half = V::<L, u16>(L::in_step::<u16>(distance.mul_high(distance).0)).mul_high(rate);
-    let exponent = V::<L, u16>(L::in_step::<u16>(half.saturating_add(half).saturating_add(spatial).0));
+    let half = distance.mul_high(distance).in_step().mul_high(rate);
+    let exponent = half.saturating_add(half).saturating_add(spatial).in_step();
     // A minimax fit of 2^-x, to 1e-4.
     let (fraction, mut power) = (exponent << (16 - FRACTION_BITS), V::new(1287));
     for coefficient in [7513, 22_477, ONE as u16] {
-        power = V(L::in_step::<u16>((V::<L, u16>::new(coefficient) - fraction.mul_high(power)).0));
+        power = (V::<L, u16>::new(coefficient) - fraction.mul_high(power)).in_step();
     }
     [power, exponent >> FRACTION_BITS]
 }
