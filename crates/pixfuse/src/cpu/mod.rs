@@ -7,6 +7,7 @@
 
 mod bilinear;
 mod chains;
+mod chunks;
 mod extremes;
 mod histogram;
 mod jobs;

@@ -1,11 +1,11 @@
 //! Gathers the columns that a resampler reads, with byte shuffles that are worked out once and reused for every row.
 
+use super::chunks::{Chunk, MAX_VECTOR_BYTES, Shuffle};
 use super::moves::{Pixels, Weave};
 use crate::formula::FOLD_OVERREAD_ELEMENTS;
 use crate::graph::Footprints;
 use crate::settings::SimdLevel;
 use crate::shape::{Axis, MAX_PLANES};
-use fearless_simd::{Simd, dispatch, prelude::*, u8x16};
 use lru::LruCache;
 use std::cell::RefCell;
 use std::ops::Range;
@@ -17,16 +17,6 @@ const KEPT_PLAN_BYTES: usize = 4 << 20;
 
 /// Consecutive source bytes are plainly copied from this many on.
 const MIN_RUN_BYTES: usize = 256;
-
-const MAX_VECTOR_BYTES: usize = 64;
-
-/// One shuffle: a vector of output from two consecutive vectors of source. What follows overwrites its unused end.
-struct Chunk {
-    from: usize,
-    to: usize,
-    /// Where its mask starts. Most repeat, and sharing them spares the cache.
-    mask: usize,
-}
 
 /// Bytes that are copied as they lie.
 struct Run {
@@ -44,8 +34,7 @@ pub(super) struct ColumnPlan {
     weave: Option<Weave>,
     chunks: Vec<Chunk>,
     masks: Vec<u8>,
-    /// Whether one vector of source is enough for every chunk, as when enlarging.
-    is_narrow: bool,
+    shuffle: Shuffle,
     /// The first chunk of each tap, and the end of the last.
     tap_starts: Vec<usize>,
     /// Only a resampler with one tap has these, or any output bytes that take its constant.
@@ -53,10 +42,6 @@ pub(super) struct ColumnPlan {
     fills: Vec<Range<usize>>,
     output_bytes: usize,
     pixel_bytes: usize,
-}
-
-fn vector_bytes(level: SimdLevel) -> usize {
-    if level == SimdLevel::Avx512 { MAX_VECTOR_BYTES } else { 16 }
 }
 
 impl ColumnPlan {
@@ -68,10 +53,10 @@ impl ColumnPlan {
         columns: Range<isize>,
         sizes: [usize; 3],
     ) -> Rc<Self> {
-        type Key = (u64, isize, i32, usize, [usize; 3], usize);
+        type Key = (u64, isize, i32, usize, [usize; 3], u8);
         thread_local!(static PLANS: RefCell<LruCache<Key, Rc<ColumnPlan>>> = RefCell::new(LruCache::new(KEPT_PLANS)));
-        let (first, width) = (output.start as isize + output.step as isize * columns.start, vector_bytes(level));
-        let key = (footprints.id(), first, output.step, columns.len(), sizes, width);
+        let first = output.start as isize + output.step as isize * columns.start;
+        let key = (footprints.id(), first, output.step, columns.len(), sizes, level as u8);
         PLANS.with_borrow_mut(|plans| plans.get(&key).cloned()).unwrap_or_else(|| {
             let outputs: Vec<usize> =
                 (0..columns.len() as isize).map(|x| (first + output.step as isize * x) as usize).collect();
@@ -97,7 +82,8 @@ impl ColumnPlan {
         outputs: &[usize],
         [pixel_bytes, packed, weight_bytes]: [usize; 3],
     ) -> Self {
-        let width = vector_bytes(level);
+        let shuffle = Shuffle::new(level, pixel_bytes);
+        let [width, window] = shuffle.reach();
         let positions = |tap: usize| outputs.iter().map(move |&output| footprints.position(tap, output));
         let all = (0..footprints.taps).flat_map(positions).filter(|&position| position >= 0);
         let source = all.clone().min().unwrap_or(0)..all.max().unwrap_or(0) + 1;
@@ -128,7 +114,7 @@ impl ColumnPlan {
                 }
                 let (mut low, mut high, mut taken) = (rest[0], rest[0], 0);
                 for &byte in rest.iter().take(width) {
-                    if byte < 0 || high.max(byte) - low.min(byte) >= 2 * width as isize {
+                    if byte < 0 || high.max(byte) - low.min(byte) >= window as isize {
                         break;
                     }
                     (low, high, taken) = (low.min(byte), high.max(byte), taken + 1);
@@ -136,8 +122,9 @@ impl ColumnPlan {
                 let picks: [u8; MAX_VECTOR_BYTES] =
                     std::array::from_fn(|at| if at < taken { (rest[at] - low) as u8 } else { 0 });
                 let mask = *known_masks.entry(picks).or_insert_with(|| {
-                    masks.extend_from_slice(&picks[..width]);
-                    masks.len() - width
+                    let start = masks.len();
+                    shuffle.write_mask(&picks[..width], &mut masks);
+                    start
                 });
                 chunks.push(Chunk { from: low as usize, to, mask });
                 is_narrow &= high - low < width as isize;
@@ -166,7 +153,7 @@ impl ColumnPlan {
             weight_stride,
             chunks,
             masks,
-            is_narrow,
+            shuffle: if is_narrow { shuffle.narrowed() } else { shuffle },
             tap_starts,
             runs,
             fills,
@@ -192,58 +179,18 @@ impl ColumnPlan {
 
     /// # Safety
     /// `source` points to the first of the plan's source columns, which have 128 more bytes after them, and each tap
-    /// has a row with room for its outputs. `level` is the one that the plan was made for.
-    pub unsafe fn gather(&self, level: SimdLevel, source: *const u8, rows: &[*mut u8]) {
+    /// has a row with room for its outputs.
+    pub unsafe fn gather(&self, source: *const u8, rows: &[*mut u8]) {
         // SAFETY: passed on from the caller.
         unsafe {
             if let Some(weave) = &self.weave {
                 return weave.run(source.cast_mut(), rows, self.output_bytes / self.pixel_bytes);
             }
-            dispatch!(level.token(), simd => for (tap, &row) in rows.iter().enumerate() {
-                self.shuffle_widest(simd, tap, source, row)
-            });
+            for (&row, ends) in rows.iter().zip(self.tap_starts.windows(2)) {
+                self.shuffle.run(&self.chunks[ends[0]..ends[1]], &self.masks, source, row, self.output_bytes);
+            }
             for run in &self.runs {
                 source.add(run.from).copy_to_nonoverlapping(rows[0].add(run.to.start), run.to.len());
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn shuffle_widest<S: Simd>(&self, _: S, tap: usize, source: *const u8, output: *mut u8) {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            match S::u8s::LEN {
-                MAX_VECTOR_BYTES => self.shuffle::<S, S::u8s>(tap, source, output),
-                _ => self.shuffle::<S, u8x16<S>>(tap, source, output),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn shuffle<S: Simd, V: SimdBase<S, Element = u8, ByteVector = V>>(
-        &self,
-        tap: usize,
-        source: *const u8,
-        output: *mut u8,
-    ) {
-        let (bytes, masks, is_narrow) = (self.output_bytes, self.masks.as_ptr(), self.is_narrow);
-        for chunk in &self.chunks[self.tap_starts[tap]..self.tap_starts[tap + 1]] {
-            // SAFETY: chunks start inside the rows, and the source's slack covers the rest.
-            unsafe {
-                let [low, high, mask] =
-                    [source.add(chunk.from), source.add(chunk.from + V::LEN), masks.add(chunk.mask)];
-                let (low, mask) = (low.cast::<V>().read_unaligned(), mask.cast::<V>().read_unaligned());
-                let picked = match is_narrow {
-                    true => low.swizzle_dyn(mask),
-                    false => low.concat_swizzle_dyn(high.cast::<V>().read_unaligned(), mask),
-                };
-                if chunk.to + V::LEN <= bytes {
-                    picked.store_slice(std::slice::from_raw_parts_mut(output.add(chunk.to), V::LEN));
-                } else {
-                    let mut last = [0; MAX_VECTOR_BYTES];
-                    picked.store_slice(&mut last[..V::LEN]);
-                    last.as_ptr().copy_to_nonoverlapping(output.add(chunk.to), bytes - chunk.to);
-                }
             }
         }
     }

@@ -200,7 +200,7 @@ impl Worker<'_> {
             let home = state.home.as_ref().map(|home| [self.in_row(home, row)]);
             let own = std::slice::from_raw_parts(state.pointers[1..].as_ptr().cast(), state.pointers.len() - 1);
             let rows: &[*mut u8] = home.as_ref().map_or(own, |home| home);
-            plan.gather(program.level, source.wrapping_offset(first), rows);
+            plan.gather(source.wrapping_offset(first), rows);
             plan.fill(ring.border_row().wrapping_offset(first), rows[0]);
             self.states[index].aimed = rows[0];
         }
