@@ -71,20 +71,24 @@ fn shuffle_bytes<S: Simd>(simd: S, table: &[u8; 256], indices: &[u8], output: &m
             index.bitcast::<S::i8s>().simd_lt(0).select(high, low).store_slice(output);
         }
     } else {
+        // AVX2's shuffle gives 0 for a negative index. So each row is kept as its change from the one before, and an index
+        // that counts down by rows gathers the changes up to its own.
+        let mut changes = [S::u8s::splat(simd, 0); 16];
+        for (index, change) in changes.iter_mut().enumerate() {
+            let before: &[u8] = if index % 8 == 0 { &[0; 16] } else { &table[16 * index - 16..][..16] };
+            *change = S::u8s::block_splat(
+                u8x16::from_slice(simd, &table[16 * index..][..16]) ^ u8x16::from_slice(simd, before),
+            );
+        }
         for (index, output) in vectors {
             let index = S::u8s::from_slice(simd, index);
-            let mut found = [index & 15; 16];
-            for (row, found) in table.chunks_exact(16).zip(&mut found) {
-                *found = S::u8s::block_splat(u8x16::from_slice(simd, row)).swizzle_dyn_within_blocks(*found);
+            let (mut rest, mut found) = (index & 127, [S::u8s::splat(simd, 0); 2]);
+            for row in 0..8 {
+                found[0] ^= changes[row].swizzle_dyn_within_blocks(rest);
+                found[1] ^= changes[8 + row].swizzle_dyn_within_blocks(rest);
+                rest -= 16;
             }
-            // Each of the upper four bits, moved to the sign, halves the candidates.
-            for (candidates, shift) in [(8, 3u32), (4, 2), (2, 1), (1, 0)] {
-                let odd = (index.bitcast::<S::u16s>() << shift).bitcast::<S::i8s>().simd_lt(0);
-                for pair in 0..candidates {
-                    found[pair] = odd.select(found[2 * pair + 1], found[2 * pair]);
-                }
-            }
-            found[0].store_slice(output);
+            index.bitcast::<S::i8s>().simd_lt(0).select(found[1], found[0]).store_slice(output);
         }
     }
     for (index, output) in indices[whole..].iter().zip(&mut output[whole..]) {

@@ -107,6 +107,28 @@ fn bilateral_past_the_image_and_local_memory() {
     }
 }
 
+/// The rounding of weights adds up most where all the neighbours of a pixel differ from it alike.
+#[test]
+fn bilateral_of_lone_pixels_at_any_sigma() {
+    let mut cases = Cases::new();
+    for (channels, sigma) in
+        [1, 3].into_iter().flat_map(|c| [0.3, 0.7, 2.0, 20.0, 56.0, 165.0, 1e3, 1e6].map(|sigma| (c, sigma)))
+    {
+        let a =
+            Array::new(
+                [1, 9, 9 * 256, channels],
+                DType::U8,
+                |[_, y, x, _]| if (y, x % 9) == (4, 4) { (x / 9) as f64 } else { 0.0 },
+            );
+        check_bilateral(
+            &mut cases,
+            &a,
+            255.0,
+            Bilateral { border: pixfuse::Border::ZERO, ..Bilateral::opencv(17, sigma, 100.0) },
+        );
+    }
+}
+
 #[test]
 fn bilateral_rounds_to_nearest() {
     let a = Cases::new().uniform([1, 120, 200, 1], DType::U8, 0.0, 255.0);

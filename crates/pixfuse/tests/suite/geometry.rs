@@ -224,6 +224,23 @@ fn warps_with_a_matrix_for_each_item() {
 }
 
 #[test]
+fn long_runs_inside_the_source_of_a_linear_warp() {
+    let mut cases = Cases::new();
+    let matrix = [61.0 / 64.0, 0.25, -9.5, 1.0 / 32.0, 1.125, -2.25];
+    for (dtype, channels) in
+        [DType::U8, DType::U16, DType::F32].into_iter().flat_map(|dtype| [1, 2, 3, 4].map(|c| (dtype, c)))
+    {
+        let ((a, range), border) = (picture(&mut cases, [1, 14, 400, channels], dtype), cases.pick(&BORDERS));
+        let want = sampled(&a, [1, 15, 450, 1], Interpolation::Linear, border, |[_, y, x, _]| {
+            [0, 3].map(|row| matrix[row] * x as f64 + matrix[row + 1] * y as f64 + matrix[row + 2])
+        });
+        let options = Warp { size: [450, 15], inverse: true, sampling: Sampling { border, ..Sampling::default() } };
+        let tolerance = tolerance(Interpolation::Linear, dtype, 2.0 * range);
+        cases.check(&format!("{options:?}"), &[&a], &want, tolerance, |x| x[0].warp_affine(&[matrix], options));
+    }
+}
+
+#[test]
 fn a_perspective_warp_takes_its_points_where_it_was_asked() {
     let (from, to) =
         ([[2.0, 3.0], [30.0, 5.0], [27.0, 20.0], [4.0, 25.0]], [[0.0, 0.0], [19.0, 0.0], [19.0, 9.0], [0.0, 9.0]]);

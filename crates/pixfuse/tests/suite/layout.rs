@@ -120,6 +120,23 @@ fn channel_moves() {
 }
 
 #[test]
+fn reordered_and_mirrored_pixels_at_every_short_width() {
+    let mut cases = Cases::new();
+    for (cols, dtype) in (1..40).zip([DType::U8, DType::U8, DType::U16, DType::F32, DType::F64].into_iter().cycle()) {
+        let (from, to, is_mirrored) = (cases.pick(&[2, 3, 4]), cases.pick(&[2, 3, 4]), cases.rng.bool());
+        let (a, picks) =
+            (cases.awkward([1, 3, cols, from], dtype), (0..to).map(|_| cases.rng.usize(..from)).collect::<Vec<_>>());
+        let want = Array::new([1, 3, cols, to], dtype, |[n, y, x, c]| {
+            a.at([n, y, if is_mirrored { cols - 1 - x } else { x }, picks[c]])
+        });
+        cases.check(&format!("{picks:?}, mirrored: {is_mirrored}"), &[&a], &want, Tolerance::EXACT, |x| {
+            let picked = x[0].select_channels(&picks)?;
+            if is_mirrored { picked.flip(Flip::Horizontal) } else { Ok(picked) }
+        });
+    }
+}
+
+#[test]
 fn repeat_and_identity() {
     let mut cases = Cases::new();
     for dtype in TUNED {

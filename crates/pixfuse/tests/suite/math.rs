@@ -38,6 +38,20 @@ fn roots_logarithms_and_exponentials() {
     }
 }
 
+/// Vectors with no extreme value in them take a shorter way, so these ramps cross each limit slowly.
+#[test]
+fn ordinary_values_up_to_the_extreme_ones() {
+    let mut cases = Cases::new();
+    for (dtype, reach) in [(DType::F32, 110.0), (DType::F64, 750.0)] {
+        let ramp = Array::new([1, 1, 40_000, 1], dtype, |[_, _, x, _]| (x as f64 / 20_000.0 - 1.0) * reach);
+        let sizes = ramp.map(dtype, f64::exp);
+        cases.check("exp", &[&ramp], &sizes, ulps(dtype, 2.0), |x| x[0].exp());
+        cases.check("log", &[&sizes], &sizes.map(dtype, f64::ln), ulps(dtype, 2.0), |x| x[0].log());
+        let lengths = sizes.map(dtype, |size| size.hypot(size));
+        cases.check("magnitude", &[&sizes], &lengths, ulps(dtype, 2.0), |x| x[0].magnitude(&x[0]));
+    }
+}
+
 #[test]
 fn powers() {
     let mut cases = Cases::new();

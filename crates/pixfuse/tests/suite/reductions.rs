@@ -43,6 +43,25 @@ fn sums() {
 }
 
 #[test]
+fn the_largest_bytes_overflow_no_sum() {
+    let mut cases = Cases::new();
+    for channels in 1..=4 {
+        let a = Array::new([1, 2, 70_001, channels], DType::U8, |[.., c]| (255 - c) as f64);
+        let (zeros, count) = (a.map(DType::U8, |_| 0.0), 2.0 * 70_001.0);
+        let moments: Vec<f64> = (0..channels).flat_map(|c| [(255 - c) as f64, 0.0]).collect();
+        cases.check_numbers("mean_std_dev", &[&a], &moments, Tolerance::EXACT, |x| {
+            Ok(x[0].mean_std_dev(None)?.into_iter().flat_map(<[f64; 2]>::from).collect())
+        });
+        for (norm, power) in [(Norm::L1, 1), (Norm::L2Squared, 2)] {
+            let want = count * moments.iter().map(|mean| mean.powi(power)).sum::<f64>();
+            cases.check_numbers("distance", &[&zeros, &a], &[want], Tolerance::EXACT, |x| {
+                x[0].distance(&x[1], norm, false, None)
+            });
+        }
+    }
+}
+
+#[test]
 fn means_and_deviations() {
     let mut cases = Cases::new();
     for (dtype, masked) in TUNED.into_iter().flat_map(|dtype| [(dtype, false), (dtype, true)]) {
