@@ -135,8 +135,8 @@ unsafe fn strip<C: Links, S: Level>(outputs: Planes<MAX_PLANES>, arguments: &Arg
             count if S::IS_AVX512 && count >= S::Lanes::<u32, 16>::COUNT => {
                 in_blocks::<C, S::Lanes<u32, 16>>(outputs, arguments)
             }
-            count if !S::IS_AVX512 && count >= S::Lanes::<u32, 12>::COUNT => {
-                in_blocks::<C, S::Lanes<u32, 12>>(outputs, arguments)
+            count if !S::IS_AVX512 && count >= S::Lanes::<u32, 10>::COUNT => {
+                in_blocks::<C, S::Lanes<u32, 10>>(outputs, arguments)
             }
             count if S::IS_AVX512 && count >= S::Lanes::<u32, 8>::COUNT => {
                 in_blocks::<C, S::Lanes<u32, 8>>(outputs, arguments)

@@ -37,8 +37,10 @@ impl Writer<'_> {
         let threads = self.design.capabilities.threads;
         let has_plain_form =
             threads.is_multiple_of(rows) && cols.is_multiple_of(threads / rows) && tiles[0].halo == [0; 2];
+        let is_inside = format!("top + {rows} <= frame0_bottom && left + {cols} <= frame0_right");
+        let has_squares = has_plain_form && self.fill_in_squares(tiles, &is_inside);
         if has_plain_form {
-            emit!(self, "if (top + {rows} <= frame0_bottom && left + {cols} <= frame0_right) {{");
+            emit!(self, "if ({is_inside}) {{");
             emit!(self, "UNROLL for (int column = 0; column < {cols}; column += {}) {{", threads / rows);
             emit!(
                 self,
@@ -54,7 +56,52 @@ impl Writer<'_> {
         emit!(self, "NO_UNROLL for (u32 i = THREAD; i < {}; i += {threads}) {{", rows * cols);
         emit!(self, "const int y = top - {down} + (int)(i % {rows}), x = left - {across} + (int)(i / {rows});");
         self.fill_bordered(tiles);
-        (0..=usize::from(has_plain_form)).for_each(|_| self.line("}"));
+        (0..=usize::from(has_plain_form) + usize::from(has_squares)).for_each(|_| self.line("}"));
+    }
+
+    /// Moves narrow elements in whole words where those are aligned, turning squares of them in registers.
+    /// If it gives true, it has opened a block for the other cases.
+    fn fill_in_squares(&mut self, tiles: &[Tile], is_inside: &str) -> bool {
+        const SIDE: usize = 4;
+        let (index, threads) = (tiles[0].plane.step(), self.design.capabilities.threads);
+        let ([rows, cols], step) = (self.design.tile_extent([0; 2]), &self.pass.steps[index]);
+        let (dtype, planes, size, lanes) = (step.dtype, step.planes, step.dtype.size(), rows / SIDE);
+        let fits = rows.is_multiple_of(SIDE) && (lanes * cols / SIDE).is_multiple_of(threads);
+        if size >= 4 || !fits || tiles.iter().any(|tile| tile.plane.step() != index) {
+            return false;
+        }
+        let lowest = |y: &str| format!("s{index} + ({y} + (s{index}_row < 0 ? {} : 0)) * s{index}_row", SIDE - 1);
+        emit!(self, "if ({is_inside} && (((size_t)({}) | (size_t)s{index}_column) & 3) == 0) {{", lowest("top"));
+        emit!(self, "u32 words[{}][{SIDE}][{}];", lanes * cols / SIDE / threads, planes * size);
+        let each_square = |writer: &mut Self| {
+            emit!(writer, "UNROLL for (int square = 0; square < {}; square++) {{", lanes * cols / SIDE / threads);
+            emit!(writer, "const int y = top + (int)((u32)THREAD % {lanes}) * {SIDE};");
+            emit!(
+                writer,
+                "const int x = left + ((int)((u32)THREAD / {lanes}) + square * {}) * {SIDE};",
+                threads / lanes
+            );
+        };
+        each_square(self);
+        emit!(self, "UNROLL for (int k = 0; k < {SIDE}; k++) UNROLL for (int w = 0; w < {}; w++)", planes * size);
+        emit!(self, "  words[square][k][w] = ((GLOBAL const u32*)({} + (x + k) * s{index}_column))[w];", lowest("y"));
+        self.line("}");
+        each_square(self);
+        emit!(self, "UNROLL for (int pixel = 0; pixel < {SIDE}; pixel++) {{");
+        emit!(self, "const int row = y + (s{index}_row < 0 ? {} - pixel : pixel);", SIDE - 1);
+        for &tile in tiles {
+            let (run, element) =
+                (self.fresh(), format!("GET_{dtype}(words[square][k], pixel * {planes} + {})", tile.plane.index));
+            emit!(self, "u32 {run}[{size}] = {{0}};");
+            emit!(self, "UNROLL for (int k = 0; k < {SIDE}; k++) PUT_{dtype}({run}, k, {element});");
+            emit!(
+                self,
+                "UNROLL for (int w = 0; w < {size}; w++) ((LOCAL_WORD*)&{})[w] = {run}[w];",
+                self.in_tile(tile, "row", "x")
+            );
+        }
+        ["}", "}", "} else {"].into_iter().for_each(|line| self.line(line));
+        true
     }
 
     /// Fills tiles in blocks of a run by a few rows, where those lie inside the image. All threads then share the rest,

@@ -47,6 +47,28 @@ fn flips_and_turns() {
 }
 
 /// The planner folds the rows and the batch of these into columns.
+/// A GPU turns these in words, but only where whole tiles are aligned.
+#[test]
+fn turns_of_narrow_elements_in_whole_tiles() {
+    let mut cases = Cases::new();
+    for (dtype, channels) in [(DType::U8, 1), (DType::I8, 3), (DType::U8, 4), (DType::I16, 1), (DType::U16, 3)] {
+        let (a, [rows, cols]) = (cases.awkward([2, 261, 136, channels], dtype), [261, 136]);
+        let turned = |source: &dyn Fn(usize, usize) -> [usize; 2]| {
+            Array::new([2, cols, rows, channels], dtype, |[n, y, x, c]| a.at([n, source(y, x)[0], source(y, x)[1], c]))
+        };
+        let wanted = [
+            (Rotation::Clockwise90, turned(&|y, x| [rows - 1 - x, y])),
+            (Rotation::Anticlockwise90, turned(&|y, x| [x, cols - 1 - y])),
+        ];
+        for (device, (rotation, want)) in
+            devices().into_iter().flat_map(|device| wanted.iter().map(move |case| (device, case)))
+        {
+            let got = usually(|| Array::of(&placed(&a, device, 0).rotate(*rotation)?)).unwrap();
+            assert_same_bits(&format!("{rotation:?} on {device}"), &got, want);
+        }
+    }
+}
+
 #[test]
 fn single_pixels_rows_and_columns_of_a_batch() {
     let a = Cases::new().uniform([3, 5, 9, 1], DType::U8, 0.0, 255.0);
