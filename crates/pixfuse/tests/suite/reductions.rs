@@ -265,6 +265,10 @@ fn rows_and_columns() {
             (true, DType::F64) => Tolerance { absolute: 1e-8, ..Tolerance::relative(1e-12) },
             _ => Tolerance::EXACT,
         };
+        // A long row is a reduction like that of a whole image, whose float sums each device adds in its own order.
+        let is_float_sum = !matches!(op, Reduce::Max | Reduce::Min)
+            && (dtype.is_float() || (dtype, op) == (DType::I32, Reduce::SumOfSquares));
+        let tolerance = tolerance.between_devices(is_float_sum && axis == 2 && a.dims[2] >= 128);
         cases.check(&format!("{op:?} along {axis} to {result}"), &[&a], &want, tolerance, |x| {
             if axis == 1 { x[0].reduce_rows(op, Some(result)) } else { x[0].reduce_cols(op, Some(result)) }
         });
