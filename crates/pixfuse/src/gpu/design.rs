@@ -20,8 +20,11 @@ const TILE_LANES: usize = 16;
 const TILE_PIXELS: usize = 4;
 const ROWS_PER_THREAD: usize = 4;
 
-/// Tiled passes of narrow types up to this cost give each thread twice as many pixels.
+/// Filters of narrow types up to this cost give each thread twice as many pixels.
 const LIGHT_COST: usize = 64;
+
+/// Work up to this cost needs next to no registers.
+const TRIVIAL_COST: usize = 8;
 
 /// A thread that mostly stores writes no more than this, or its vectors leave too many sectors half written.
 const MAX_STORED_BYTES: usize = 32;
@@ -208,7 +211,12 @@ impl Design {
         let mut design =
             Design { capabilities, pixels, rows, block_rows, unrolls_unaligned, held, fixed_lanes, tiles, in_place };
         let is_light = pass.steps.iter().map(Step::cost).sum::<usize>() <= LIGHT_COST;
-        if !design.tiles.is_empty() && is_light && !pass.order_matters() && widest_element(pass) <= 2 {
+        if !design.tiles.is_empty()
+            && pass.has_windows()
+            && is_light
+            && !pass.order_matters()
+            && widest_element(pass) <= 2
+        {
             design.pixels = 2 * TILE_PIXELS;
             if design.local_bytes(pass) > capabilities.local_bytes {
                 design.pixels = TILE_PIXELS;
@@ -225,10 +233,13 @@ impl Design {
     pub fn resident_groups(&self, pass: &Pass) -> usize {
         let keeps_window = |step: &Step| matches!(&step.kind, Kind::Filter { call, .. } if call.kernel.rounds > 1);
         let is_wide = pass.has_windows() && pass.steps.iter().any(|step| step.dtype.size() == 8 || keeps_window(step));
+        let turns_bytes = matches!(self.tiles[..], [tile] if !pass.has_windows() && pass.dtype(tile.plane).size() == 1)
+            && pass.steps.iter().map(Step::cost).sum::<usize>() <= TRIVIAL_COST;
         match self.held.map(|index| &pass.steps[index].kind) {
             _ if is_wide => 2,
             Some(Kind::Resample { footprints, .. }) if footprints.taps > 2 => 2,
             Some(_) => 3,
+            None if turns_bytes => 8,
             None => 4,
         }
     }
