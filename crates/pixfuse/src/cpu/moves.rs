@@ -106,31 +106,6 @@ pub(super) unsafe fn is_all_zero(level: SimdLevel, bytes: *const u8, count: usiz
     })
 }
 
-/// Copies the elements of `size` bytes whose byte of the mask is not zero.
-///
-/// # Safety
-/// All three have `count` elements.
-pub(super) unsafe fn copy_masked(
-    level: SimdLevel,
-    to: *mut u8,
-    [mask, from]: [*const u8; 2],
-    size: usize,
-    count: usize,
-) {
-    with_size!(size, T => dispatch!(level.token(), _ => {
-        // The zero hides from the compiler that it could use a masked store, which is slow before AVX-512.
-        let zero: T = if size_of::<T>() < 4 { 0 } else { std::hint::black_box(0) };
-        let (to, mask, from) = (to.cast::<T>(), mask, from.cast::<T>());
-        for index in 0..count {
-            // SAFETY: passed on from the caller.
-            unsafe {
-                let (new, old) = (from.add(index).read_unaligned(), to.add(index).read_unaligned());
-                to.add(index).write_unaligned(std::hint::select_unpredictable(*mask.add(index) != 0, new, old) ^ zero);
-            }
-        }
-    }))
-}
-
 /// Fills a strip of `count` pixels with copies of its first.
 ///
 /// # Safety

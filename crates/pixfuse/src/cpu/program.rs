@@ -7,7 +7,7 @@ use super::jobs::ORDERED_COLUMNS;
 use super::reorder::Reorder;
 use super::sliding::Slide;
 use super::squares::Squares;
-use super::{Table, prefetch, streaming};
+use super::{Table, pairs, prefetch, streaming};
 use crate::graph::PADDING;
 use crate::ops::build::SELECT;
 use crate::plan::pass::{Access, Apron, Kind, Pass, Plane, Sink, SinkKind, Step};
@@ -451,6 +451,14 @@ impl<'a> Program<'a> {
         masks.reduce(|a, b| a.filter(|_| a == b)).flatten()
     }
 
+    /// The load of a masked copy's mask, if the copy can read one byte for each packed pixel where it lies.
+    pub fn unspread_mask(&self) -> Option<Plane> {
+        let (steps, is_packed) = (&self.pass.steps, self.pass.packed > 1);
+        let mask = (is_packed && self.update == Some(Update::Masked)).then(|| self.mask_of_update()).flatten()?;
+        let readers = steps.iter().flat_map(|step| &step.inputs).filter(|input| input.step == mask.step);
+        (steps[mask.step()].repeats_over_channels() && readers.count() == 1).then_some(mask)
+    }
+
     fn find_update(&self) -> Option<Update> {
         let (steps, sink) = (&self.pass.steps, self.pass.sinks.first().filter(|_| self.in_place)?);
         let Step { kind: Kind::Pointwise(call), inputs, planes: 1, .. } = steps.last()? else { return None };
@@ -487,7 +495,7 @@ impl<'a> Program<'a> {
         let step = &self.pass.steps[index];
         match &step.kind {
             Kind::Load(access) => access.layout.strides[COLS] == self.pixel_bytes(index) as isize,
-            Kind::Resample { call, .. } => call.is_none(),
+            Kind::Resample { call, .. } => call.is_none() || pairs::suits(self.pass, step),
             _ => self.slide(index).is_some(),
         }
     }

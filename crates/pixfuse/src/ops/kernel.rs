@@ -54,17 +54,21 @@ impl Kernel {
     pub fn shaped(shape: KernelShape, size: [usize; 2], anchor: Option<[usize; 2]>) -> Result<Kernel> {
         let (anchor, [a, b]) = (anchor_in("kernel", size, anchor)?, size.map(|side| side / 2));
         check_window("kernel", [b, a])?;
-        let is_inside = |x: usize, y: usize| match shape {
-            KernelShape::Rectangle => true,
-            KernelShape::Cross => x == anchor[0] || y == anchor[1],
-            KernelShape::Diamond => x.abs_diff(a) + y.abs_diff(b) <= b,
-            KernelShape::Ellipse => {
-                let height = if b == 0 { 0.0 } else { (b * b - y.abs_diff(b).pow(2)) as f64 / (b * b) as f64 };
-                x.abs_diff(a) as f64 <= (a as f64 * height.sqrt()).round_ties_even()
-            }
-        };
-        let values = (0..size[1]).flat_map(|y| (0..size[0]).map(move |x| f64::from(u8::from(is_inside(x, y)))));
-        Ok(Kernel { size, anchor, values: values.collect() })
+        let around_middle = |reach: usize| a.saturating_sub(reach)..size[0].min(a + reach + 1);
+        let mut values = vec![0.0; size[0] * size[1]];
+        for (y, row) in values.chunks_exact_mut(size[0]).enumerate() {
+            let inside = match shape {
+                KernelShape::Cross if y != anchor[1] => anchor[0]..anchor[0] + 1,
+                KernelShape::Rectangle | KernelShape::Cross => 0..size[0],
+                KernelShape::Diamond => around_middle(b - y.abs_diff(b)),
+                KernelShape::Ellipse => {
+                    let height = if b == 0 { 0.0 } else { (b * b - y.abs_diff(b).pow(2)) as f64 / (b * b) as f64 };
+                    around_middle((a as f64 * height.sqrt()).round_ties_even() as usize)
+                }
+            };
+            row[inside].fill(1.0);
+        }
+        Ok(Kernel { size, anchor, values })
     }
 
     /// The width and the height.

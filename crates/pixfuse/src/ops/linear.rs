@@ -127,3 +127,31 @@ impl<T: Lane, Out: Lane> Fold for FractionSum<T, Out> {
         (sum >> (16 - 8 * size_of::<Out>() as u16)).cast()
     }
 }
+
+/// The sum of columns 2x and 2x + 1, counted from any first one. It takes no other footprints, so the CPU can ignore them.
+pub(crate) struct PairSum;
+
+impl Fold for PairSum {
+    const NAME: &'static str = "convolve";
+    const COST: u32 = 1;
+    type In = u8;
+    type Weight = u16;
+    type Params = ();
+    type State = u16;
+    type Out = u16;
+
+    #[inline(always)]
+    fn start<L: Lanes>(_: ()) -> V<L, u16> {
+        V::new(0)
+    }
+
+    #[inline(always)]
+    fn tap<L: Lanes>(sum: V<L, u16>, _: V<L, u8>, value: V<L, u8>, _: V<L, u16>, _: ()) -> V<L, u16> {
+        sum + value.cast::<u16>()
+    }
+
+    #[inline(always)]
+    fn finish<L: Lanes>(sum: V<L, u16>, _: V<L, u8>, _: ()) -> V<L, u16> {
+        sum
+    }
+}

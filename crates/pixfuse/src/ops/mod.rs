@@ -61,6 +61,7 @@ pub use histogram::HistogramAxis;
 pub use interpolation::Interpolation;
 pub use kernel::{Kernel, KernelShape};
 pub use layout::{Flip, Margins, Rotation, hconcat, merge, mix_channels, vconcat};
+pub(crate) use linear::PairSum;
 pub use logic::{Bitwise, Comparison, bitwise, compare};
 pub use math::AngleUnit;
 pub use matrices::{Affine, Perspective, affine_between, invert_affine, perspective_between, rotation_matrix};

@@ -2,7 +2,7 @@
 
 use super::build::{self, Value};
 use super::interpolation::{Interpolation, cubic_weights, lanczos_weights, linear_footprint};
-use super::linear::{FixedPointSum, FractionSum, SplitSum};
+use super::linear::{FixedPointSum, FractionSum, PairSum, SplitSum};
 use super::resampling::{FootprintsOf, Weights, in_both_axes, in_floats, tabulate};
 use crate::error::{Result, ensure};
 use crate::graph::Footprints;
@@ -130,6 +130,11 @@ impl Resize<'_> {
         self.items.iter().map(|item| item[axis - ROWS].taps(self.interpolation)).max().unwrap_or(1)
     }
 
+    fn halves(&self) -> bool {
+        let halves = |(stretch, extent): (&Stretch, usize)| stretch.step == 2.0 && stretch.source == 2 * extent;
+        matches!(self.items, [axes] if axes.iter().zip(self.extent).all(halves))
+    }
+
     /// Without `weights`, for copying.
     fn tabulate(&self, axis: usize, weights: Option<Weights>) -> Footprints {
         let (items, extent) = (self.items.len(), self.extent[axis - ROWS]);
@@ -168,6 +173,11 @@ impl Resize<'_> {
             }
             (Interpolation::Nearest | Interpolation::NearestExact, _) => {
                 build::copy_along(&build::copy_along(value, self.footprints(ROWS, None))?, self.footprints(COLS, None))
+            }
+            (Interpolation::Linear | Interpolation::LinearExact | Interpolation::Area, DType::U8)
+                if self.halves() && build::is_on_cpu(value) =>
+            {
+                in_both_axes::<PairSum, FixedPointSum<u16, u16, u8, 2>>(value, ((), ()), Some(1), true, footprints)
             }
             (Interpolation::Linear | Interpolation::Area, DType::U8) if taps <= MAX_FRACTION_TAPS => {
                 let starts = starts.into();

@@ -89,11 +89,17 @@ fn resize() {
 #[test]
 fn halving_bytes_rounds_halves_up() {
     let mut cases = Cases::new();
-    let a = cases.uniform([1, 20, 300, 3], DType::U8, 0.0, 255.0);
-    let exact = resized(&a.map(DType::F64, |x| x), [10, 150], [0.5; 2], Area);
-    for mode in [Area, Linear, LinearExact] {
-        cases.check("halving", &[&a], &exact.map(DType::U8, |x| (x + 0.5).floor()), Tolerance::EXACT, |x| {
-            x[0].resize(ResizeTo::Size { width: 150, height: 10 }, mode)
+    for (channels, width) in (1..=5).flat_map(|channels| [1, 5, 150, 1027].map(|width| (channels, width))) {
+        let (a, mode) = (
+            cases.uniform([2, 20, 2 * width, channels], DType::U8, 0.0, 255.0),
+            cases.pick(&[Area, Linear, LinearExact]),
+        );
+        let want =
+            resized(&a.map(DType::F64, |x| x), [10, width], [0.5; 2], Area).map(DType::U8, |x| (x + 0.5).floor());
+        let halved = |x: &pixfuse::Image<'static>| x.resize(ResizeTo::Size { width, height: 10 }, mode);
+        cases.check("halving", &[&a], &want, Tolerance::EXACT, |x| halved(&x[0]));
+        cases.check("halving between mirrors", &[&a], &want, Tolerance::EXACT, |x| {
+            halved(&x[0].flip(pixfuse::Flip::Both)?)?.flip(pixfuse::Flip::Both)
         });
     }
 }

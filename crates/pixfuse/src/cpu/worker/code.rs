@@ -4,6 +4,7 @@ use super::Worker;
 use super::rings::Slots;
 use crate::DType;
 use crate::cpu::Table;
+use crate::cpu::masked::MaskedCopy;
 use crate::cpu::moves::{Pixels, Weave};
 use crate::cpu::program::{Home, Update, outgrows_caches};
 use crate::cpu::reorder::Reorder;
@@ -22,8 +23,8 @@ pub(super) enum Action<'a> {
     CountUp(i32),
     /// Of pixels with this many bytes.
     Copy(usize),
-    /// Of elements with this many bytes, from its second input where its first is not zero.
-    CopyMasked(usize),
+    /// From its second input where its first is not zero, which has this many bytes for each pixel.
+    CopyMasked(Box<MaskedCopy>, usize),
     /// Its first operand is the pixels, and the rest are their planes.
     Weave(Weave),
     Reorder(&'a Reorder),
@@ -181,7 +182,11 @@ impl<'a> Worker<'a> {
                 }
                 return;
             }
-            Kind::Load(_) if program.reorder.is_some() => return,
+            Kind::Load(_)
+                if program.reorder.is_some() || program.unspread_mask().is_some_and(|mask| mask.step() == index) =>
+            {
+                return;
+            }
             Kind::Pointwise(_) if program.reduced_pair().is_some() => return,
             Kind::Apron(_) if program.home(step.inputs[0]) == program.homes[index][0] => return,
             Kind::Load(access) => {
@@ -216,7 +221,14 @@ impl<'a> Worker<'a> {
                 Action::Sample(index)
             }
             Kind::Pointwise(call) => match program.update.filter(|_| index + 1 == program.pass.steps.len()) {
-                Some(Update::Masked) => Action::CopyMasked(step.dtype.size()),
+                Some(Update::Masked) => {
+                    let (mask, each) = match program.unspread_mask() {
+                        Some(mask) => (self.in_source(mask, column), 1),
+                        None => (self.track(step.inputs[0], column), program.pass.packed),
+                    };
+                    let action = Action::CopyMasked(Box::new(MaskedCopy::new(size / each)), each);
+                    return self.emit(action, 1, &[operands[0], mask, self.track(step.inputs[1], column)]);
+                }
                 Some(Update::OfFirstInput) => {
                     operands.extend([Track::fixed(std::ptr::null_mut())].into_iter().chain(inputs.skip(1)));
                     return self.emit(Action::Formula(call.at(level)), 1, &operands);

@@ -63,13 +63,16 @@ impl Worker<'_> {
                         bounds.start.max(columns.start - radius)..bounds.end.min(columns.end + radius)
                     }
                     Kind::Resample { call, footprints, output, item_step } if output.from as usize == COLS => {
-                        let pixel_bytes = program.pixel_bytes(step.inputs[0].step());
+                        let (own_bytes, pixel_bytes) = (pixel_bytes, program.pixel_bytes(step.inputs[0].step()));
                         let weight_bytes = call.as_ref().map_or(0, |call| call.kernel.weight.size());
                         let sizes = [pixel_bytes, pass.packed, weight_bytes];
                         let output = Axis { start: output.start + item_step * self.batch as i32, ..*output };
                         let plan = ColumnPlan::get(program.level, footprints, output, columns.clone(), sizes);
                         let needed = plan.source.clone();
-                        self.state(step_index).rows = Some(reserve(footprints.taps, columns.len(), 0, pixel_bytes));
+                        self.state(step_index).rows = Some(match program.can_stay_in_place(step_index) {
+                            true => reserve(1, columns.len(), 0, own_bytes),
+                            false => reserve(footprints.taps, columns.len(), 0, pixel_bytes),
+                        });
                         self.state(step_index).columns = Some(plan);
                         needed
                     }

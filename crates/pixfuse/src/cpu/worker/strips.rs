@@ -115,7 +115,7 @@ impl Worker<'_> {
                 Action::Lookup(table) => table.look_up(level, *rest, *first, count),
                 Action::CountUp(step) => moves::count_up(level, *first, (*rest).addr() as i32, step, count),
                 Action::Copy(pixel_bytes) => (*rest).copy_to(*first, pixels * pixel_bytes),
-                Action::CopyMasked(size) => moves::copy_masked(level, *first, [inputs[0], inputs[1]], size, count),
+                Action::CopyMasked(ref copy, each) => copy.run(level, *first, [inputs[0], inputs[1]], pixels * each),
                 Action::Weave(ref weave) => weave.run(*first, std::slice::from_raw_parts(rest, input_count), pixels),
                 Action::Reorder(reorder) => reorder.run(level, *rest, *first, pixels),
                 Action::Stream { pixel_bytes, from_scratch } => {

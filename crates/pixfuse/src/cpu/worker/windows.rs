@@ -2,6 +2,7 @@
 
 use super::Worker;
 use crate::Border;
+use crate::cpu::pairs;
 use crate::cpu::sliding::Rest;
 use crate::formula::Taps;
 use crate::plan::pass::Kind;
@@ -200,8 +201,13 @@ impl Worker<'_> {
             let home = state.home.as_ref().map(|home| [self.in_row(home, row)]);
             let own = std::slice::from_raw_parts(state.pointers[1..].as_ptr().cast(), state.pointers.len() - 1);
             let rows: &[*mut u8] = home.as_ref().map_or(own, |home| home);
-            plan.gather(source.wrapping_offset(first), rows);
-            plan.fill(ring.border_row().wrapping_offset(first), rows[0]);
+            if pairs::suits(program.pass, step) {
+                let (count, packed) = (plan.source.len() / 2, program.pass.packed);
+                pairs::sum(program.level, source.wrapping_offset(first), rows[0].cast(), count * packed, packed);
+            } else {
+                plan.gather(source.wrapping_offset(first), rows);
+                plan.fill(ring.border_row().wrapping_offset(first), rows[0]);
+            }
             self.states[index].aimed = rows[0];
         }
     }
