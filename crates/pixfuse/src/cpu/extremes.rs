@@ -89,7 +89,7 @@ fn bounds<'a, S: Simd, T: InVectors>(simd: S, parts: impl Iterator<Item = &'a [T
                 // Only on x86 do these give the second operand for a NaN.
                 (*low, *high) = match cfg!(target_arch = "x86_64") || !T::IS_FLOAT {
                     true => (next.min(*low), next.max(*high)),
-                    false => (next.min_precise(*low), next.max_precise(*high)),
+                    false => (next.simd_lt(*low).select(next, *low), next.simd_gt(*high).select(next, *high)),
                 };
             }
         }

@@ -71,6 +71,7 @@ pub use operand::{Operand, Scalar};
 pub use random::{draw_seed, set_seed};
 pub(crate) use reducers::is_byte_distance;
 pub use resize::ResizeTo;
+#[cfg(target_arch = "x86_64")]
 pub(crate) use sampling::Bilinear;
 pub use sampling::Sampling;
 pub use statistics::{Norm, Normalize, Reduce};
