@@ -55,6 +55,7 @@ impl Table {
 
 #[inline(always)]
 fn shuffle_bytes<S: Simd>(simd: S, table: &[u8; 256], indices: &[u8], output: &mut [u8]) {
+    super::align_stack();
     let width = S::u8s::LEN;
     // With 16-byte vectors the sixteen shuffles cost more than sixteen loads.
     let whole = if width == 16 { 0 } else { indices.len() / width * width };

@@ -100,3 +100,13 @@ pub(crate) fn run(pass: &mut Pass, snapshot: &Snapshot, in_place: bool) -> Resul
     }
     Ok(())
 }
+
+/// Makes the calling function align its frame to a cache line. Otherwise the registers that it spills straddle lines in
+/// some processes, depending on where their stack happens to start.
+#[inline(always)]
+pub(crate) fn align_stack() {
+    #[repr(align(64))]
+    struct Line(#[allow(dead_code)] u8);
+    let mut line = std::mem::MaybeUninit::<Line>::uninit();
+    std::hint::black_box(&mut line);
+}

@@ -173,6 +173,7 @@ unsafe fn in_halves<const N: usize, const SPLITS: bool>(
 ) {
     use crate::lanes::each;
     use std::arch::x86_64::*;
+    super::align_stack();
     let (first, step) = if pixels.stride < 0 { ((bytes - HALF_BYTES) * N, -(N as isize)) } else { (0, N as isize) };
     // SAFETY: every vector lies inside the pixels and strips that the caller vouches for.
     unsafe {

@@ -135,6 +135,7 @@ macro_rules! strip_loops {
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,bmi1,bmi2,cmpxchg16b,f16c,fma,fxsr,lzcnt,movbe,popcnt,xsave")]
             unsafe fn avx2(a: Output, b: Output, c: Output, d: Output, arguments: &$arguments) {
+                $crate::cpu::align_stack();
                 // SAFETY: as above.
                 unsafe { $body::<Self, fearless_simd::Avx2>(Planes::of(a, b, c, d), arguments) }
             }
@@ -145,6 +146,7 @@ macro_rules! strip_loops {
             #[target_feature(enable = "gfni,lzcnt,movbe,pclmulqdq,popcnt,rdrand,rdseed,sha,vaes,vpclmulqdq,xsave")]
             #[target_feature(enable = "xsavec,xsaveopt,xsaves")]
             unsafe fn avx512(a: Output, b: Output, c: Output, d: Output, arguments: &$arguments) {
+                $crate::cpu::align_stack();
                 // SAFETY: as above.
                 unsafe { $body::<Self, fearless_simd::Avx512>(Planes::of(a, b, c, d), arguments) }
             }
