@@ -220,6 +220,7 @@ type Counts = [u8; 256];
 #[inline(always)]
 unsafe fn median(columns: *mut Counts, row: *const u8, rest: Option<Rest>, [pixels, packed, side]: [usize; 3]) {
     static STEP: [Counts; 2] = [[0; 256], [1; 256]];
+    super::align_stack();
     let (counts_of, half) = (|byte: u8| &STEP.as_flattened()[256 - byte as usize..][..256], (side * side / 2) as u16);
     for channel in 0..packed {
         let mut window = [0u16; 256];
