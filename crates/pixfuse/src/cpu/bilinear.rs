@@ -96,7 +96,7 @@ mod x86 {
             || unsafe {
                 let Run { rows, offsets, positions, outputs } = *run;
                 let outputs = each!(C, channel => outputs[channel].cast::<T>());
-                    let mut pairs = [[[S::u32s::splat(S::proof(), 0); MAX_WORDS]; 4]; 2];
+                let mut pairs = [[[S::u32s::splat(S::proof(), 0); MAX_WORDS]; 4]; 2];
                 for step in 0..offsets.len().div_ceil(Four::<S>::COUNT) {
                     let first = (step * Four::<S>::COUNT).min(offsets.len() - Four::<S>::COUNT);
                     for register in 0..4 {

@@ -33,13 +33,16 @@ impl MaskedCopy {
         let size = self.vectors.len();
         // SAFETY: passed on from the caller.
         unsafe {
-            dispatch!(level.token(), simd => self.copy_runs(simd, to, [mask, from], count));
-            for pixel in (0..if count < RUN { count } else { 0 }).filter(|&pixel| *mask.add(pixel) != 0) {
+            if count >= RUN {
+                return dispatch!(level.token(), simd => self.copy_runs(simd, to, [mask, from], count));
+            }
+            for pixel in (0..count).filter(|&pixel| *mask.add(pixel) != 0) {
                 from.add(pixel * size).copy_to(to.add(pixel * size), size);
             }
         }
     }
 
+    /// There is at least one whole run.
     #[inline(always)]
     unsafe fn copy_runs<S: Simd>(&self, simd: S, to: *mut u8, [mask, from]: [*const u8; 2], count: usize) {
         let vectors = &self.vectors[..];
@@ -50,7 +53,7 @@ impl MaskedCopy {
                     $vector::load_array(simd, $from.cast::<[u8; _]>().read())
                 };
             }
-            for run in 0..if count < RUN { 0 } else { count.div_ceil(RUN) } {
+            for run in 0..count.div_ceil(RUN) {
                 let pixel = (run * RUN).min(count - RUN);
                 let (mask, is_kept) = (mask.add(pixel), load!(u8x32, mask.add(pixel)).simd_eq(0));
                 if is_kept.all_true() {

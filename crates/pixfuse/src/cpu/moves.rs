@@ -33,7 +33,8 @@ impl Pixels {
     }
 
     /// The strips in the order in which their planes lie in memory.
-    fn in_order<const N: usize>(self, strips: &[*mut u8]) -> [*mut u8; N] {
+    #[inline(always)]
+    pub fn in_order<const N: usize>(self, strips: &[*mut u8]) -> [*mut u8; N] {
         std::array::from_fn(|plane| strips[if self.plane_stride < 0 { N - 1 - plane } else { plane }])
     }
 }

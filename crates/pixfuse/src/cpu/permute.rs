@@ -177,7 +177,7 @@ unsafe fn in_halves<const N: usize, const SPLITS: bool>(
     let (first, step) = if pixels.stride < 0 { ((bytes - HALF_BYTES) * N, -(N as isize)) } else { (0, N as isize) };
     // SAFETY: every vector lies inside the pixels and strips that the caller vouches for.
     unsafe {
-        let planar = each!(N, plane => *strips.add(if pixels.plane_stride < 0 { N - 1 - plane } else { plane }));
+        let planar = pixels.in_order::<N>(std::slice::from_raw_parts(strips, N));
         // A byte from another input gets its top bit set, and so gives 0.
         let tables = each!(N, output => each!(N, input => {
             let picks = _mm256_broadcastsi128_si256(_mm_loadu_si128(picks[output].as_ptr().cast()));

@@ -73,17 +73,18 @@ impl<S: Instructions, W: SimdIntElement + Lane, const K: usize> Vector<S, W, K> 
     #[inline(always)]
     fn float_binary<T: Lane>(op: Binary, a: Register<S, W>, b: Register<S, W>) -> Register<S, W> {
         in_floats!(T, R => {
-        let (x, y): (R<S>, R<S>) = (same(a), same(b));
-        match op {
-            Binary::Add => x + y,
-            Binary::Sub => x - y,
-            Binary::Mul => x * y,
-            Binary::Div => x / y,
-            // On x86 these give the second operand for a NaN or equal zeros, as the primitives do.
-            Binary::Min => x.min(y),
-            Binary::Max => x.max(y),
-            _ => same(Self::by_lane(a, b, |a, b| T::binary(op, a, b))),
-        }})
+            let (x, y): (R<S>, R<S>) = (same(a), same(b));
+            match op {
+                Binary::Add => x + y,
+                Binary::Sub => x - y,
+                Binary::Mul => x * y,
+                Binary::Div => x / y,
+                // On x86 these give the second operand for a NaN or equal zeros, as the primitives do.
+                Binary::Min => x.min(y),
+                Binary::Max => x.max(y),
+                _ => same(Self::by_lane(a, b, |a, b| T::binary(op, a, b))),
+            }
+        })
     }
 
     #[inline(always)]
@@ -231,7 +232,8 @@ impl<S: Instructions, W: SimdIntElement + Lane, const K: usize> Lanes for Vector
         if !S::IS_AVX512 {
             return super::math::fraction(x);
         }
-        // SAFETY: these lanes are only used on a CPU that has their instructions. The mode rounds to nearest and raises no exceptions.
+        // SAFETY: these lanes are only used on a CPU that has their instructions.
+        // The mode rounds to nearest and raises no exceptions.
         V(each!(K, i => same(unsafe { _mm512_reduce_ps::<0x08>(same(x.0[i])) })))
     }
 

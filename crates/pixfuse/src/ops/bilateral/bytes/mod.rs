@@ -14,6 +14,7 @@ use super::{Bilateral, exponent_per_square, spatial_exponent};
 use crate::error::Result;
 use crate::formula::{Fold, Formula, formula};
 use crate::lanes::{Lanes, Of, V};
+use crate::settings::{self, SimdLevel};
 
 /// Below 2^15, so that the least weight, 2^-16 of it, rounds to 0.
 const ONE: i32 = 32_500;
@@ -157,7 +158,9 @@ pub(super) fn average(planes: &[Value], taps: &[[i32; 2]], options: &Bilateral) 
     let rate = u16::try_from((per_square * (65536.0 / stretch as f64).powi(2) * one / 2.0).round() as u64).ok()?;
     let curve = [limit as u16, stretch as u16, rate];
 
-    let pages = Some((limit / PAGE + 1).next_power_of_two()).filter(|&pages| pages <= MAX_PAGES).unwrap_or(0);
+    // Only AVX-512 reads tables, and it gives the same bytes without them.
+    let are_read = |&pages: &usize| pages <= MAX_PAGES && settings::simd_level() == SimdLevel::Avx512;
+    let pages = Some((limit / PAGE + 1).next_power_of_two()).filter(are_read).unwrap_or(0);
     let distances: Vec<i32> = (0..(pages * PAGE) as i32).collect();
     for quad in 0..taps.len() / 4 {
         let bytes = Weights::with((weights[4 * quad], curve)).map::<i32, u8>(&distances);
